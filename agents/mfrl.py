@@ -1,0 +1,39 @@
+"""Mean-field Q-learning (Yang et al., 2018)."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import NonNegativeFloat
+
+from shiftbench.agents.parts.mixers import Independent
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.q_learning import Model, QLearner, QNetwork
+from shiftbench.suite.interfaces import Obs, Spec
+
+
+def mean_action(obs: Obs, actions: int) -> Float[Array, "*batch N A"]:
+    """The mean of the neighbours' one-hot previous actions."""
+    return obs.pool(obs.neighbours[..., -actions:] > 0)
+
+
+class MeanFieldQ(QNetwork):
+    head: Mlp
+    actions: int = eqx.field(static=True)
+
+    def __call__(self, obs: Obs) -> Array:
+        return self.head(jnp.concatenate([obs.flat, mean_action(obs, self.actions)], -1))
+
+
+class Mfrl(QLearner):
+    """Mean-field Q-learning: values depend on the neighbours' mean action.
+
+    Each agent learns from its own reward, and both explores and bootstraps with the Boltzmann
+    policy, as in MF-Q.
+    """
+
+    temperature: NonNegativeFloat = 0.01
+    """The temperature of the Boltzmann policy."""
+
+    def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
+        head = self.make_head(key, spec.flat_width + spec.action_count, spec.action_count)
+        return Model(MeanFieldQ(head, spec.action_count), Independent())

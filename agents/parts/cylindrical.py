@@ -1,0 +1,66 @@
+"""SKARL's Q-function: a kernel cylindrical function of the neighbours' distribution (Eq. 6)."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.q_learning import QNetwork
+from shiftbench.agents.rkhs.embedding import KernelFunctions, embed, embed_others
+from shiftbench.suite.interfaces import Obs
+
+
+class CylindricalQ(QNetwork):
+    """Q(s, a, nu) = h_{s,a}(f) + grad h_{s,a}(f) . c, with f and c as in `embed`.
+
+    A hypernetwork makes the weights of h from the agent's own observation.
+    """
+
+    encoder: Mlp
+    functions: KernelFunctions
+    hypernetwork: Mlp
+    outer: int = eqx.field(static=True)
+    lions: bool = eqx.field(static=True)
+    whole_swarm: bool = eqx.field(static=True)
+
+    def particles(self, obs: Obs) -> Float[Array, "*batch E"]:
+        """What the measure is made of."""
+        return obs.broadcast if self.whole_swarm else obs.neighbours
+
+    def encode(self, particles: Float[Array, "*batch E"]) -> Float[Array, "*batch m"]:
+        """Latent points lie in [-1, 1]^m, where every kernel is at most 1 (Assumption 3.1)."""
+        return jnp.tanh(self.encoder(particles))
+
+    def summarise(self, obs: Obs) -> tuple[Float[Array, "D B"], Float[Array, "D B"]]:
+        """f and c, with one agent a column."""
+        latent = self.encode(self.particles(obs))
+        if self.whole_swarm:
+            value, slope = embed_others(self.functions, jnp.moveaxis(latent, -1, 0))
+            return jax.lax.collapse(value, 1), jax.lax.collapse(slope, 1)
+        shares = jax.lax.collapse(obs.shares, 0, -1)
+        return embed(self.functions, jax.lax.collapse(latent, 0, -2).T, shares.T)
+
+    def outer_function(
+        self, own: Float[Array, "B I"], f: Float[Array, "D B"]
+    ) -> Float[Array, "A B"]:
+        """h_{s,a}(f): one ELU layer, smooth enough for the second derivative in Eq. 8."""
+        rows = self.hypernetwork(own).T
+        first, first_bias, rest = jnp.split(rows, [len(f) * self.outer, (len(f) + 1) * self.outer])
+        first = first.reshape(len(f), self.outer, -1)
+        second = rest.reshape(self.outer + 1, -1, len(own))
+        hidden = jax.nn.elu((first * f[:, None]).sum(0) + first_bias)
+        return (second[1:] * hidden[:, None]).sum(0) + second[0]
+
+    def __call__(self, obs: Obs) -> Array:
+        # Among absolute positions, an agent needs its own.
+        own = jnp.concatenate([obs.own, obs.broadcast], -1) if self.whole_swarm else obs.own
+        own = jax.lax.collapse(own, 0, -1)
+        f, c = self.summarise(obs)
+        q, correction = jax.jvp(lambda f: self.outer_function(own, f), (f,), (c,))
+        return (q + correction if self.lions else q).T.reshape(*obs.own.shape[:-1], -1)
+
+
+def generated_weights(features: int, outer: int, actions: int) -> int:
+    """How many weights of h the hypernetwork makes."""
+    return (features + 1) * outer + (outer + 1) * actions

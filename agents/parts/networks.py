@@ -1,0 +1,39 @@
+"""A multilayer perceptron that takes whole batches, and a step of its parameters."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+
+class Mlp(eqx.Module):
+    """ReLU layers with He initialisation, then a linear one whose variance is `last_scale`."""
+
+    weights: list[Float[Array, "_ _"]]
+    biases: list[Float[Array, " _"]]
+
+    def __init__(self, key: PRNGKeyArray, sizes: Sequence[int], last_scale: float = 1.0) -> None:
+        shapes = list(pairwise(sizes))
+        scales = [2.0] * (len(shapes) - 1) + [last_scale]
+        # One draw for all layers: each further call to the generator is slow to compile.
+        ends = [0, *accumulate(map(math.prod, shapes))]
+        noise = jax.random.normal(key, (ends[-1],))
+        self.weights = [
+            noise[start:end].reshape(shape) * math.sqrt(scale / shape[0])
+            for (start, end), shape, scale in zip(pairwise(ends), shapes, scales, strict=True)
+        ]
+        self.biases = [jnp.zeros(size) for size in sizes[1:]]
+
+    def __call__(self, inputs: Float[Array, "*batch I"]) -> Float[Array, "*batch O"]:
+        x = inputs.reshape(-1, inputs.shape[-1])
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            x = jax.nn.relu(x @ weight + bias)
+        return (x @ self.weights[-1] + self.biases[-1]).reshape(*inputs.shape[:-1], -1)
+
+
+def stepped(parameters: PyTree, direction: PyTree, rate: Array) -> PyTree:
+    return jax.tree.map(lambda value, slope: value - rate * slope, parameters, direction)

@@ -1,0 +1,74 @@
+"""A replay buffer of fixed capacity that returns short windows of consecutive steps."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from shiftbench.suite.interfaces import Discrete, Obs, Rollout, Spec
+
+
+class Steps(eqx.Module):
+    """Consecutive steps, with each observation kept once: `obs` is one longer than the rest."""
+
+    obs: Obs
+    action: Array
+    reward: Float[Array, "T B N"]
+    terminated: Bool[Array, "T B"]
+    done: Bool[Array, "T B"]
+    valid: Bool[Array, "T B"]
+    """False for a step just after an episode's end, whose slot holds that last observation."""
+
+    @staticmethod
+    def of(rollout: Rollout) -> "Steps":
+        obs = jax.tree.map(
+            lambda first, rest: jnp.concatenate([first[:1], rest]), rollout.obs, rollout.next_obs
+        )
+        valid = ~jnp.pad(rollout.done[:-1], ((1, 0), (0, 0)))
+        return Steps(obs, rollout.action, rollout.reward, rollout.terminated, rollout.done, valid)
+
+
+class Replay(eqx.Module):
+    """A ring of rows. A row is one environment's part of one rollout."""
+
+    rows: Steps
+    """Indexed by row first, then by time."""
+    added: Int[Array, ""]
+
+    @staticmethod
+    def empty(spec: Spec, capacity: int, length: int) -> "Replay":
+        def zeros(steps: int, *shape: int, dtype: type = float) -> Array:
+            return jnp.zeros((capacity, steps, *shape), dtype)
+
+        assert isinstance(spec.actions, Discrete)
+        n, k = spec.n_agents, spec.neighbours
+        obs = Obs(
+            own=zeros(length + 1, n, spec.own_width),
+            neighbours=zeros(length + 1, n, k, spec.neighbour_width),
+            mask=zeros(length + 1, n, k, dtype=bool),
+            broadcast=zeros(length + 1, n, spec.broadcast_width),
+        )
+        flags = (zeros(length, dtype=bool) for _ in range(3))
+        steps = Steps(obs, zeros(length, n, dtype=int), zeros(length, n), *flags)
+        return Replay(steps, jnp.zeros((), int))
+
+    def add(self, rollout: Rollout) -> "Replay":
+        """The capacity must be a multiple of the rollout's number of environments."""
+
+        def write(rows: Array, new: Array) -> Array:
+            start = self.added % len(rows)
+            return jax.lax.dynamic_update_slice_in_dim(rows, new.swapaxes(0, 1), start, 0)
+
+        rows = jax.tree.map(write, self.rows, Steps.of(rollout))
+        return Replay(rows, self.added + rollout.done.shape[1])
+
+    def sample(self, key: PRNGKeyArray, batch: int, window: int) -> Steps:
+        capacity, length = self.rows.done.shape
+        window = min(window, length)
+        bounds = jnp.array([[jnp.minimum(self.added, capacity)], [length - window + 1]])
+        row, start = jax.random.randint(key, (2, batch), 0, bounds)
+
+        def cut(rows: Array) -> Array:
+            return rows[row, start + jnp.arange(window + rows.shape[1] - length)[:, None]]
+
+        return jax.tree.map(cut, self.rows)

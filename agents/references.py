@@ -1,0 +1,68 @@
+"""Agents that do not train: the fixed points that scores are read against."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from shiftbench.suite.interfaces import Agent, Box, Discrete, Obs, Policy, Spec
+
+
+class Idle(Policy):
+    actions: Discrete | Box = eqx.field(static=True)
+
+    def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
+        if isinstance(self.actions, Discrete):
+            return None, jnp.zeros(len(obs.own), int)
+        return None, jnp.zeros((len(obs.own), len(self.actions.low)))
+
+
+class Uniform(Policy):
+    actions: Discrete | Box = eqx.field(static=True)
+
+    def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
+        if isinstance(self.actions, Discrete):
+            return None, jax.random.randint(key, (len(obs.own),), 0, self.actions.count)
+        low, high = jnp.array(self.actions.low), jnp.array(self.actions.high)
+        return None, jax.random.uniform(key, (len(obs.own), len(low)), minval=low, maxval=high)
+
+
+class Script(Policy):
+    controller: Callable[[Obs], Array] = eqx.field(static=True)
+
+    def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
+        return None, self.controller(obs)
+
+
+class Reference(Agent[Policy]):
+    """Its whole state is its policy."""
+
+    def policy(self, state: Policy) -> Policy:
+        return state
+
+
+class Zero(Reference):
+    """Reference: does nothing."""
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> Policy:
+        return Idle(spec.actions)
+
+
+class Random(Reference):
+    """Reference: acts uniformly at random."""
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> Policy:
+        return Uniform(spec.actions)
+
+
+class Scripted(Reference):
+    """Reference: the task's hand-written controller."""
+
+    def misfit(self, spec: Spec) -> str | None:
+        return None if spec.scripted else "the task has no scripted controller"
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> Policy:
+        assert spec.scripted is not None
+        return Script(spec.scripted)

@@ -1,0 +1,1 @@
+"""Kernel mathematics. Nothing here knows about reinforcement learning."""

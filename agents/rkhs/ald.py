@@ -1,0 +1,66 @@
+"""Sparse dictionaries by approximate linear dependence (ALD)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float, Int
+
+from shiftbench.agents.rkhs.expansion import Expansion
+from shiftbench.agents.rkhs.kernels import mahalanobis_gram
+
+
+class _Pivoting(NamedTuple):
+    size: Int[Array, ""]
+    rows: Float[Array, "q pool"]
+    residual: Float[Array, " pool"]
+    """Each candidate's squared RKHS distance from the span of the picks: the ALD test."""
+    picks: Int[Array, " q"]
+
+
+def sparsify(
+    f: Expansion, states: Float[Array, "n d"], precision: Float[Array, " d"], tolerance: float
+) -> tuple[Expansion, Float[Array, "q q"]]:
+    """`f` on a dictionary chosen from its centres and `states`, and that dictionary's whitener.
+
+    The result has the new `precision` and interpolates f at the new centres; for an unchanged
+    kernel that is the RKHS projection. With Gram matrix L L', the whitener is L^-1, and the
+    features L^-1 k(c, s) are orthonormal in the RKHS.
+
+    Appendix A of RSA2C admits states one by one until the dictionary is full, after which it
+    cannot follow the policy. This is pivoted Cholesky over the whole pool instead. An old centre
+    counts double and stays down to a quarter of the tolerance, so the dictionary changes slowly.
+    """
+    capacity = len(f.live)
+    pool = jnp.concatenate([f.centres, states])
+    old = jnp.arange(len(pool)) < capacity
+    gram = mahalanobis_gram(pool, pool, precision)
+
+    def merit(residual: Array) -> Array:
+        passes = residual > jnp.where(old, tolerance / 4, tolerance)
+        return jnp.where(passes, residual * (1 + old), 0)
+
+    def pivot(at: _Pivoting) -> _Pivoting:
+        pick = merit(at.residual).argmax()
+        row = (gram[pick] - at.rows[:, pick] @ at.rows) / jnp.sqrt(at.residual[pick])
+        residual = (at.residual - row**2).at[pick].set(0)
+        return _Pivoting(
+            at.size + 1, at.rows.at[at.size].set(row), residual, at.picks.at[at.size].set(pick)
+        )
+
+    start = _Pivoting(
+        size=jnp.zeros((), int),
+        rows=jnp.zeros((capacity, len(pool)), gram.dtype),
+        residual=jnp.concatenate([f.live, jnp.ones(len(states), gram.dtype)]),
+        picks=jnp.zeros(capacity, int),
+    )
+    end = jax.lax.while_loop(
+        lambda at: (at.size < capacity) & merit(at.residual).any(), pivot, start
+    )
+
+    live = jnp.arange(capacity) < end.size
+    root = jnp.where(live[:, None] & live, end.rows[:, end.picks].T, jnp.eye(capacity))
+    whitener = solve_triangular(root, jnp.diag(live.astype(root.dtype)), lower=True)
+    centres = pool[end.picks]
+    return Expansion(centres, whitener.T @ (whitener @ f(centres)), precision, live), whitener

@@ -1,0 +1,67 @@
+"""Functions in reproducing kernel Hilbert spaces, paired with kernel mean embeddings."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from shiftbench.agents.rkhs.kernels import Kernel
+
+
+class KernelFunctions(eqx.Module):
+    """g_d = sum_l alpha_ld k_d(z_l, .): C functions for each of R kernels, on shared anchors."""
+
+    kernels: tuple[Kernel, ...] = eqx.field(static=True)
+    anchors: Float[Array, "L m"]
+    weights: Float[Array, "R L C"]
+
+    def grams(self) -> Float[Array, "R L L"]:
+        return jnp.stack([kernel.gram(self.anchors, self.anchors) for kernel in self.kernels])
+
+    def with_anchors(self, fresh: Float[Array, "F m"]) -> "KernelFunctions":
+        """The same functions, with zero weight on more anchors.
+
+        By the reproducing property, the derivative of a loss for the weight of k(y, .) is its
+        functional gradient evaluated at y. So this is how that gradient is sampled at `fresh`.
+        """
+        weights = jnp.pad(self.weights, ((0, 0), (0, len(fresh)), (0, 0)))
+        return KernelFunctions(self.kernels, jnp.concatenate([self.anchors, fresh]), weights)
+
+    def along(
+        self, x: Float[Array, "m *points"], dx: Float[Array, "m *points"]
+    ) -> tuple[Float[Array, "D *points"], Float[Array, "D *points"]]:
+        """g_d(x) and grad g_d(x) . dx, for all D = R C functions."""
+        columns = x.reshape(len(x), -1), dx.reshape(len(x), -1)
+        parts = [
+            kernel.expand(self.anchors, alpha, *columns)
+            for kernel, alpha in zip(self.kernels, self.weights, strict=True)
+        ]
+        value, slope = (jnp.concatenate(part) for part in zip(*parts, strict=True))
+        return value.reshape(-1, *x.shape[1:]), slope.reshape(-1, *x.shape[1:])
+
+
+def embed(
+    g: KernelFunctions, sample: Float[Array, "m K B"], share: Float[Array, "K B"]
+) -> tuple[Float[Array, "D B"], Float[Array, "D B"]]:
+    """For B measures nu = sum_j share_j delta(x_j), the two summaries in Eq. 6 of SKARL.
+
+    f_d = <g_d, mu_nu> = E g_d(x), and its Lions direction c_d = E grad g_d(x) . (E x - x).
+    """
+    centre = (sample * share).sum(1, keepdims=True)
+    value, slope = g.along(sample, centre - sample)
+    return (value * share).sum(1), (slope * share).sum(1)
+
+
+def embed_others(
+    g: KernelFunctions, points: Float[Array, "m *batch N"]
+) -> tuple[Float[Array, "D *batch N"], Float[Array, "D *batch N"]]:
+    """`embed`, for each of N points, of the uniform measure on the others. Linear in N."""
+
+    def others(values: Array) -> Array:
+        return (values.sum(-1, keepdims=True) - values) / max(values.shape[-1] - 1, 1)
+
+    value, radial = g.along(points, points)
+    towards_centre = sum(
+        others(g.along(points, jnp.zeros_like(points).at[axis].set(1))[1]) * others(points[axis])
+        for axis in range(len(points))
+    )
+    return others(value), towards_centre - others(radial)

@@ -1,0 +1,204 @@
+"""SKARL: mean-field Q-learning with kernel mean embeddings, trained in function space.
+
+The paper's constants do not learn. docs/agents.md lists each departure with its reason, and
+`preset = "paper"` restores the printed values.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from shiftbench.agents.parts.cylindrical import CylindricalQ, generated_weights
+from shiftbench.agents.parts.kernel_names import KernelName, named_kernel
+from shiftbench.agents.parts.mixers import MixerName, make_mixer
+from shiftbench.agents.parts.networks import Mlp, stepped
+from shiftbench.agents.parts.q_learning import ADAM, Clock, Model, QLearner, QState
+from shiftbench.agents.rkhs.embedding import KernelFunctions
+from shiftbench.agents.rkhs.landmarks import SELECT, Method
+from shiftbench.agents.rkhs.nystrom import project
+from shiftbench.suite.interfaces import Metrics, Obs, Rollout, Spec
+from shiftbench.suite.options import OneOrMore
+
+FRESH_ANCHORS = 4
+"""Latent points of the batch that join the anchors in each update, as one neighbourhood would."""
+
+
+class Skarl(QLearner):
+    """Kernel mean-field Q-learning for swarms of any size (SKARL)."""
+
+    kernels: OneOrMore[KernelName] = ("gaussian:0.5", "gaussian:1", "polynomial:2", "polynomial:3")
+    """One or more of gaussian:GAMMA, polynomial:DEGREE, laplacian:GAMMA, linear, sigmoid:SLOPE."""
+    features: PositiveInt = 8
+    """D, the number of kernel functions, rounded up to a multiple of the number of kernels."""
+    anchors: int = Field(32, ge=1, le=1024)
+    """L, the number of anchors."""
+    landmarks: Method = "uniform"
+    """How the anchors to keep are chosen after each functional step."""
+    gradient: Literal["rkhs", "euclidean"] = "rkhs"
+    """Step the functions in the RKHS and project, or step their weights and anchors by Adam."""
+    lions: bool = True
+    """Whether Q has the first-order Lions correction."""
+    mixer: MixerName = "vdn"
+    mixer_hidden: PositiveInt = 64
+    """The width of the networks that read the global state, for `qmix` and `qplex`."""
+    neighbours: Literal["local", "swarm"] = "local"
+    """Embed the nearest agents in relative terms, or all others in absolute terms."""
+    latent: PositiveInt = 4
+    """The width of a neighbour's embedding."""
+    encoder_hidden: PositiveInt = 16
+    """The width of the embedding network's two hidden layers."""
+    outer: PositiveInt = 8
+    """The width of the outer function h."""
+    kernel_rate: PositiveFloat = 0.1
+    """The step size of the kernel functions; `learning_rate` is that of the networks."""
+    normalise: bool = True
+    """Whether the functional gradient is divided by its running root mean square."""
+    decay_updates: PositiveFloat = 2000.0
+    """The two step sizes fall as (1 + updates / this) to the powers -0.6 and -0.8."""
+    tikhonov: PositiveFloat = 1e-7
+    """The penalty on the RKHS norm in each projection."""
+
+    @classmethod
+    def presets(cls, task: str) -> dict[str, dict[str, Any]]:
+        return {"paper": _PAPER}
+
+    @model_validator(mode="after")
+    def _has_an_rkhs(self) -> Self:
+        for name in self.kernels:
+            if self.gradient == "rkhs" and not named_kernel(name).positive_definite:
+                raise ValueError(
+                    f"the kernel {name!r} is not positive definite, so it has no RKHS to take a "
+                    'gradient in; set gradient = "euclidean" to use it'
+                )
+        return self
+
+    def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
+        keys = jax.random.split(key, 4)
+        kernels = tuple(map(named_kernel, self.kernels))
+        channels = math.ceil(self.features / len(kernels))
+        anchors = jax.random.uniform(keys[0], (self.anchors, self.latent), minval=-1)
+        whole_swarm = self.neighbours == "swarm"
+        particle = spec.broadcast_width if whole_swarm else spec.neighbour_width
+        own = spec.own_width + whole_swarm * spec.broadcast_width
+        weights = generated_weights(len(kernels) * channels, self.outer, spec.action_count)
+        network = CylindricalQ(
+            encoder=Mlp(keys[1], [particle, self.encoder_hidden, self.encoder_hidden, self.latent]),
+            functions=KernelFunctions(
+                kernels, anchors, jnp.zeros((len(kernels), self.anchors, channels))
+            ),
+            hypernetwork=self.make_head(keys[2], own, weights),
+            outer=self.outer,
+            lions=self.lions,
+            whole_swarm=whole_swarm,
+        )
+        return Model(network, make_mixer(self.mixer, keys[3], spec, self.mixer_hidden))
+
+    def update(
+        self, key: PRNGKeyArray, state: QState, rollout: Rollout, progress: Float[Array, ""]
+    ) -> tuple[QState, Metrics]:
+        state, metrics = super().update(key, state, rollout, progress)
+        return state, {**metrics, "anchors": _functions(state.model).anchors}
+
+    def make_optimiser(self, model: Model) -> PyTree:
+        if self.gradient == "euclidean":
+            return ADAM.init(model)
+        power = jnp.zeros_like(_functions(model).weights[:, :1])
+        return ADAM.init(_replace_functions(model, None)), power
+
+    def descend(
+        self,
+        key: PRNGKeyArray,
+        model: Model,
+        optimiser: PyTree,
+        loss: Callable[[Model], Array],
+        obs: Obs,
+        clock: Clock,
+    ) -> tuple[Model, PyTree, Array]:
+        """Eq. 7, on two time scales: the kernel functions' step size falls the faster."""
+        age = 1 + clock.updates / self.decay_updates
+        network_rate = self.learning_rate * age**-0.6 * self.fade(clock)
+        kernel_rate = self.kernel_rate * age**-0.8 * self.fade(clock)
+        networks, g = _replace_functions(model, None), _functions(model)
+
+        if self.gradient == "euclidean":
+            value, gradient = jax.value_and_grad(loss)(model)
+            direction, optimiser = ADAM.update(gradient, optimiser)
+            g = stepped(g, _functions(direction), kernel_rate)
+            networks = stepped(networks, _replace_functions(direction, None), network_rate)
+            return _replace_functions(networks, g), optimiser, value
+
+        fresh_key, landmark_key = jax.random.split(key)
+        g = g.with_anchors(_sample_latent(fresh_key, model, obs))
+        value, gradient = jax.value_and_grad(loss)(_replace_functions(model, g))
+        direction, adam = ADAM.update(_replace_functions(gradient, None), optimiser[0])
+        slope, power = self._scale(_functions(gradient).weights, optimiser[1], clock)
+        g = self._step_and_project(landmark_key, g, kernel_rate * slope)
+        networks = stepped(networks, direction, network_rate)
+        return _replace_functions(networks, g), (adam, power), value
+
+    def _scale(self, slope: Array, power: Array, clock: Clock) -> tuple[Array, Array]:
+        """The raw gradient is so small that the functions would stay at zero."""
+        weight = jnp.maximum(0.01, 1 / (clock.updates + 1))
+        power += weight * (jnp.mean(slope**2, 1, keepdims=True) - power)
+        return slope * jax.lax.rsqrt(power + 1e-20) if self.normalise else slope, power
+
+    def _step_and_project(
+        self, key: PRNGKeyArray, g: KernelFunctions, change: Float[Array, "R n C"]
+    ) -> KernelFunctions:
+        """Lowers the functions' values at their anchors by `change`, and keeps L anchors."""
+        grams = g.grams()
+        keep = SELECT[self.landmarks](key, g.anchors, grams.mean(0), self.anchors)
+        fit = jax.vmap(partial(project, tikhonov=self.tikhonov), (0, None, 0))
+        weights = fit(grams, keep, grams @ g.weights - change)
+        return KernelFunctions(g.kernels, g.anchors[keep], weights)
+
+
+def _functions(model: Any) -> KernelFunctions:
+    return model.network.functions
+
+
+def _replace_functions(model: Model, functions: KernelFunctions | None) -> Model:
+    return eqx.tree_at(_functions, model, functions, is_leaf=lambda node: node is None)
+
+
+def _sample_latent(key: PRNGKeyArray, model: Any, obs: Obs) -> Float[Array, "F m"]:
+    particles = jax.lax.collapse(model.network.particles(obs), 0, -1)
+    return model.network.encode(jax.random.choice(key, particles, (FRESH_ANCHORS,)))
+
+
+# Tables 7 and 8.
+_PAPER: dict[str, Any] = {
+    "kernels": ("gaussian:0.5", "gaussian:1", "polynomial:2", "polynomial:3"),
+    "anchors": 64,
+    "tikhonov": 0.5,
+    "learning_rate": 7e-4,
+    "kernel_rate": 7e-5,
+    "normalise": False,
+    "decay_updates": 1.0,
+    "final_rate": 1.0,
+    "hidden": 16,
+    "encoder_hidden": 16,
+    "mixer_hidden": 256,
+    "gamma": 0.99,
+    "td_lambda": 0.95,
+    "epsilon": 0.05,
+    "exploration": 0.025,
+    "envs": 128,
+    "updates": 50,
+    "batch": 32,
+    "window": 50,
+    "buffer": 8192,
+    "target_every": 8,
+}

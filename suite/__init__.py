@@ -1,0 +1,1 @@
+"""The harness: scenarios, training, deployment, records and reports."""

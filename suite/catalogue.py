@@ -1,0 +1,60 @@
+"""Finds agents, tasks and scenarios by name. The built-in ones are entry points like any other."""
+
+import ast
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from shiftbench.suite.errors import unknown
+
+if TYPE_CHECKING:
+    from shiftbench.suite.interfaces import Agent, Task
+
+Kind = Literal["agent", "task"]
+
+
+@cache
+def installed(kind: Kind) -> dict[str, EntryPoint]:
+    return {point.name.lower(): point for point in entry_points(group=f"shiftbench.{kind}s")}
+
+
+def canonical(kind: Kind, name: str) -> str:
+    """The installed name that `name` spells, in whatever case."""
+    plain = name.strip().lower()
+    if plain not in installed(kind):
+        raise unknown(kind, name, installed(kind))
+    return plain
+
+
+def agent_class(name: str) -> type["Agent"]:
+    return installed("agent")[canonical("agent", name)].load()
+
+
+def task_class(name: str) -> type["Task"]:
+    return installed("task")[canonical("task", name)].load()
+
+
+def make_task(name: str, /, **options: Any) -> "Task":
+    """A task by name, with its options validated: `make_task("target", n_agents=64)`."""
+    return task_class(name).parse(options)
+
+
+def builtin_scenarios() -> Mapping[str, Path]:
+    folder = Path(__file__).parents[1] / "scenarios"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def summaries(kind: Kind) -> dict[str, str]:
+    return {name: _summary(point) for name, point in installed(kind).items()}
+
+
+def _summary(point: EntryPoint) -> str:
+    """The first line of a class's docstring, read without importing it (and so JAX)."""
+    spec = find_spec(point.module)
+    body = ast.parse(Path(spec.origin).read_bytes()).body if spec and spec.origin else []
+    classes = {node.name: node for node in body if isinstance(node, ast.ClassDef)}
+    text = ast.get_docstring(classes[point.attr]) if point.attr in classes else None
+    return (text or "").partition("\n")[0]

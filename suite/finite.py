@@ -1,0 +1,17 @@
+"""Turns NaN and infinity into a failed run, before they can reach a table."""
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+
+class DivergedError(ArithmeticError):
+    """Training or deployment produced a number that is not finite."""
+
+
+def require_finite(tree: PyTree, when: str) -> None:
+    for path, leaf in jax.tree.leaves_with_path(eqx.filter(tree, eqx.is_inexact_array)):
+        if not np.isfinite(np.asarray(leaf)).all():
+            name = jax.tree_util.keystr(path, simple=True, separator=".")
+            raise DivergedError(f"{name} is not finite {when}")

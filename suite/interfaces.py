@@ -1,0 +1,228 @@
+"""What a task and an agent must provide. Both sides, and the harness, depend on this alone.
+
+Everything is pure and unbatched: one episode with N agents. The harness adds the batch axes.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Shaped
+
+from shiftbench.suite import streams
+from shiftbench.suite.options import Options
+
+State = TypeVar("State")
+Metrics: TypeAlias = dict[str, Array]
+
+
+class Obs(eqx.Module):
+    """What N agents observe. No width depends on N."""
+
+    own: Float[Array, "*batch N D"]
+    neighbours: Float[Array, "*batch N K E"]
+    """Nearest first; zero where `mask` is false."""
+    mask: Bool[Array, "*batch N K"]
+    broadcast: Float[Array, "*batch N P"]
+    """What each agent announces to the whole swarm."""
+
+    @staticmethod
+    def alone(vector: Float[Array, " D"]) -> "Obs":
+        """The observation of a single agent: N = 1, K = 0."""
+        return Obs(vector[None], jnp.zeros((1, 0, 0)), jnp.zeros((1, 0), bool), jnp.zeros((1, 0)))
+
+    @property
+    def flat(self) -> Float[Array, "*batch N F"]:
+        """Each agent's own features, then its neighbours' side by side."""
+        *lead, count, width = self.neighbours.shape
+        return jnp.concatenate([self.own, self.neighbours.reshape(*lead, count * width)], -1)
+
+    @property
+    def shares(self) -> Float[Array, "*batch N K"]:
+        """Weights of a mean over neighbours. With none, it is a mean over the empty slots."""
+        present = self.mask | ~self.mask.any(-1, keepdims=True)
+        return present / present.sum(-1, keepdims=True)
+
+    def pool(self, values: Shaped[Array, "*batch N K F"]) -> Float[Array, "*batch N F"]:
+        """The mean over neighbours, term by term; a CPU is slow to reduce so short an axis."""
+        first, *rest = jnp.unstack(values * self.shares[..., None], axis=-2)
+        return sum(rest, first)
+
+    @property
+    def global_state(self) -> Float[Array, "*batch S"]:
+        """What mixers and central critics see in training. Its width grows with N."""
+        return jax.lax.collapse(jnp.concatenate([self.own, self.broadcast], -1), -2)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Actions 0 to `count` - 1, as integers of shape [N]. Action 0 does nothing."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Box:
+    """Real actions of shape [N, A]. The task clips them to these bounds."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that an agent may know about its task."""
+
+    n_agents: int
+    actions: Discrete | Box
+    own_width: int
+    horizon: int
+    """Steps in a training episode."""
+    test_horizon: int
+    neighbours: int = 0
+    neighbour_width: int = 0
+    """Where there are neighbours, the last columns are positive at each one's previous action."""
+    broadcast_width: int = 0
+    scripted: Callable[[Obs], Array] | None = None
+    """The task's hand-written controller, for the `scripted` reference."""
+
+    @property
+    def action_count(self) -> int:
+        """The number of discrete actions, or the length of a real one."""
+        return self.actions.count if isinstance(self.actions, Discrete) else len(self.actions.low)
+
+    @property
+    def flat_width(self) -> int:
+        return self.own_width + self.neighbours * self.neighbour_width
+
+    @property
+    def state_width(self) -> int:
+        return self.n_agents * (self.own_width + self.broadcast_width)
+
+
+class Outcome(eqx.Module):
+    """What a step gives. A time limit is not a termination: the harness keeps the clock."""
+
+    reward: Float[Array, " N"]
+    terminated: Bool[Array, ""]
+
+
+class Task(Options, Generic[State]):
+    """A simulator. Its fields are the options that a scenario can set or sweep."""
+
+    version: ClassVar[int]
+    """Raised whenever scores stop being comparable with earlier ones."""
+    default_steps: ClassVar[int]
+    default_episodes: ClassVar[int]
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @abstractmethod
+    def reset(self, key: PRNGKeyArray) -> State: ...
+
+    @abstractmethod
+    def step(self, key: PRNGKeyArray, state: State, action: Array) -> tuple[State, Outcome]: ...
+
+    @abstractmethod
+    def sense(self, state: State) -> PyTree:
+        """Sensor readings. Shifts disturb the float arrays, which must be in physical units."""
+
+    def present(self, readings: PyTree) -> Obs:
+        """Scales and arranges readings for the agent."""
+        return Obs.alone(readings)
+
+    def observe(self, state: State) -> Obs:
+        """The undisturbed observation."""
+        return self.present(self.sense(state))
+
+    def metrics(self, state: State) -> Metrics:
+        """Scalars for the episode that ended in `state`, beyond its return."""
+        return {}
+
+    def draw_starts(self, episodes: np.ndarray) -> PyTree:
+        """For each numbered evaluation episode, the argument of `start`. Runs outside `jit`."""
+        return episodes
+
+    def start(self, drawn: PyTree) -> State:
+        """The first state of an evaluation episode: the same for every agent and seed."""
+        return self.reset(streams.key(drawn, streams.Role.EPISODE_START))
+
+
+class Rollout(eqx.Module):
+    """T consecutive steps of B environments. An episode may end anywhere in it."""
+
+    obs: Obs
+    action: Array
+    reward: Float[Array, "T B N"]
+    next_obs: Obs
+    """What followed the action, before any reset."""
+    terminated: Bool[Array, "T B"]
+    truncated: Bool[Array, "T B"]
+    extras: PyTree
+    """Whatever `explore` returned."""
+
+    @property
+    def done(self) -> Bool[Array, "T B"]:
+        return self.terminated | self.truncated
+
+
+class Policy(eqx.Module):
+    """What is saved and deployed. No parameter may depend on N."""
+
+    def initial_memory(self, n_agents: int) -> PyTree:
+        """The memory at the start of each episode; None unless the policy is recurrent."""
+        return None
+
+    @abstractmethod
+    def act(self, key: PRNGKeyArray, memory: PyTree, obs: Obs) -> tuple[PyTree, Array]: ...
+
+
+class Agent(Options, Generic[State]):
+    """Frozen hyperparameters and pure functions of a state. Never holds an environment."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        """Options whose default on `task` differs from the field's."""
+        return {}
+
+    @classmethod
+    def presets(cls, task: str) -> dict[str, dict[str, Any]]:
+        """Named sets of options, chosen with `preset`."""
+        return {}
+
+    def misfit(self, spec: Spec) -> str | None:
+        """Why the agent cannot run on such a task, or None if it can."""
+        return None
+
+    @abstractmethod
+    def init(self, key: PRNGKeyArray, spec: Spec) -> State: ...
+
+    @abstractmethod
+    def policy(self, state: State) -> Policy: ...
+
+
+class Learner(Agent[State]):
+    """An agent that trains. Each iteration collects one rollout and calls `update` once."""
+
+    @abstractmethod
+    def rollout_shape(self, spec: Spec) -> tuple[int, int]:
+        """(T, B): the steps in a rollout, and the environments that run side by side."""
+
+    @abstractmethod
+    def explore(
+        self, key: PRNGKeyArray, state: State, memory: PyTree, obs: Obs
+    ) -> tuple[PyTree, Array, PyTree]:
+        """The next memory, the action, and extras to keep in the rollout."""
+
+    @abstractmethod
+    def update(
+        self, key: PRNGKeyArray, state: State, rollout: Rollout, progress: Float[Array, ""]
+    ) -> tuple[State, Metrics]:
+        """Learns from a rollout. `progress` is the share of the budget spent before it."""

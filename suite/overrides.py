@@ -1,0 +1,50 @@
+"""`--set KEY=VALUE`: changes a scenario without editing its file."""
+
+import tomllib
+from typing import Any
+
+from shiftbench.suite.errors import InputError, unknown
+
+_TABLES = "tasks", "agents", "deploy"
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """The value is TOML, or else plain text, so that names need no quotes in a shell."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set {text}: must have the form KEY=VALUE")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def override(document: dict[str, Any], key: str, value: Any) -> None:
+    """Sets `steps`, or `deploy.episodes` in every table, or `agents.skarl.anchors` in some.
+
+    Setting an option ends a sweep over it, and `sweep.OPTION` replaces its fixed value.
+    """
+    section, *path = key.split(".")
+    if not path:
+        document[section] = value
+        return
+    if section not in _TABLES:
+        raise unknown("table", section, _TABLES)
+    found = document.setdefault(section, {})
+    tables = [t for t in (found if isinstance(found, list) else [found]) if isinstance(t, dict)]
+    if len(path) > 1 and path[0] != "sweep":
+        name = path.pop(0).lower()
+        names = [str(table.get("name", "")).lower() for table in tables]
+        if name not in names:
+            raise unknown("name", name, filter(None, names))
+        tables = [table for table, own in zip(tables, names, strict=True) if own == name]
+    *prefix, option = path
+    if prefix not in ([], ["sweep"]):
+        raise InputError(f"must have the form {section}[.NAME][.sweep].OPTION")
+    for table in tables:
+        sweep = table.setdefault("sweep", {})
+        if not isinstance(sweep, dict):
+            raise InputError(f"sweep = {sweep!r}: must be a table of lists")
+        chosen, other = (sweep, table) if prefix else (table, sweep)
+        other.pop(option, None)
+        chosen[option] = value

@@ -1,0 +1,110 @@
+"""Turns a scenario into entries: one for each task setting, agent configuration and seed."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftbench.suite import catalogue
+from shiftbench.suite.conditions import Training, scope, trainings
+from shiftbench.suite.errors import InputError, unknown, within
+from shiftbench.suite.interfaces import Agent, Learner
+from shiftbench.suite.options import require_known
+from shiftbench.suite.records import Entry, RunConfig, Settings, describe
+from shiftbench.suite.scenario import MOST_RUNS, AgentTable, Budget, Scenario, locate, read
+from shiftbench.suite.sources import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+def plan(scenario: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Entry]:
+    """Validates a scenario in full. Nothing is compiled and nothing is written."""
+    path = locate(scenario)
+    with within(str(scenario)):
+        return _entries(read(path, overrides or {}))
+
+
+def _entries(scenario: Scenario) -> list[Entry]:
+    settings = trainings(scenario)
+    lines: dict[str, Entry] = {}
+    for place, table in scenario.agents.items():
+        with within(f"{place} ({table.name})"):
+            for line in _lines(scenario, table, settings):
+                if lines.setdefault(line.slot, line) is not line:
+                    raise InputError(
+                        f"the label {line.label!r} is repeated on {line.config.task}; "
+                        "give each table its own label, and each sweep distinct values"
+                    )
+                if len(lines) * len(scenario.seeds) > MOST_RUNS:
+                    raise InputError(f"the scenario has more than {MOST_RUNS:,} runs")
+    used = {line.config.task for line in lines.values()}
+    for training in settings:
+        if training.name not in used:
+            raise InputError(f"none of the agents can run on the task {training.name!r}")
+    # Seeds come last, so that workers start on different programs and share what they compile.
+    return [_at_seed(line, seed) for seed in scenario.seeds for line in lines.values()]
+
+
+def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> Iterator[Entry]:
+    """A table's entries at seed 0. It skips the tasks that it does not fit, but must fit one."""
+    name = catalogue.canonical("agent", table.name)
+    kind = catalogue.agent_class(name)
+    require_known(table.named, [*kind.model_fields, *AgentTable.model_fields, "steps", "preset"])
+    wanted = scope(table, (training.name for training in settings))
+    misfits, fitted = {}, False
+    for training in (each for each in settings if each.name in wanted):
+        for point in table.points():
+            options = dict(point)
+            steps, preset = Budget.take(options), options.pop("preset", None)
+            agent = configure(kind, training.name, preset, options)
+            if reason := agent.misfit(training.task.spec):
+                misfits[training.name] = f"{name} cannot run on {training.name}: {reason}"
+                continue
+            fitted = True
+            config = _config(name, agent, training, steps)
+            shown = {key: point[key] for key in (table.sweep if table.label else point)}
+            if training.steps_swept:
+                shown["steps"] = config.steps or training.steps
+            yield Entry(
+                scenario=scenario.name,
+                label=f"{table.label or name} {describe(shown)}".strip(),
+                variant=training.variant,
+                seed=0,
+                config=config,
+                run=re.sub(r"[^\w-]+", "_", f"{config.task}-{name}-{config.id}"),
+                train_n=training.task.spec.n_agents,
+                preset=preset,
+                named_settings=training.named,
+                named_options=list(options),
+                conditions=training.conditions,
+            )
+    for reason in misfits.values():
+        if table.tasks or not fitted:
+            raise InputError(reason)
+        log.info("Skipped: %s.", reason)
+
+
+def configure(kind: type[Agent], task: str, preset: Any, options: Settings) -> Agent:
+    """The user's options, over the preset's, over those tuned for the task, over the fields'."""
+    presets = kind.presets(task)
+    if preset is not None and str(preset) not in presets:
+        raise unknown("preset", str(preset), presets)
+    return kind.parse(kind.tuned(task) | presets.get(preset, {}) | options)
+
+
+def _config(name: str, agent: Agent, training: Training, steps: int | None) -> RunConfig:
+    return RunConfig(
+        task=training.name,
+        task_version=training.task.version,
+        task_options=training.task.dump(),
+        shifts=training.shifts.dump(),
+        agent=name,
+        agent_options=agent.dump(),
+        steps=(steps or training.steps) if isinstance(agent, Learner) else None,
+        source=fingerprint(type(agent), type(training.task)),
+    )
+
+
+def _at_seed(line: Entry, seed: int) -> Entry:
+    return line.model_copy(update={"seed": seed, "run": f"{line.run}-seed{seed}"})

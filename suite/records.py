@@ -1,0 +1,149 @@
+"""The stored form of results. A change here that old files cannot meet raises FORMAT."""
+
+import hashlib
+import json
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT = 1
+
+Split: TypeAlias = Literal["test", "validation"]
+Settings: TypeAlias = dict[str, Any]
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def as_text(value: Any) -> str:
+    """An option's value as labels and tables show it."""
+    if isinstance(value, list | tuple):
+        return "+".join(map(as_text, value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def describe(settings: Settings) -> str:
+    return " ".join(f"{key}={as_text(settings[key])}" for key in sorted(settings))
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Stored(Record):
+    """A record that is a file of its own."""
+
+    format: int = FORMAT
+
+
+class RunConfig(Record):
+    """Everything that decides the policy of a run, but for its seed."""
+
+    task: str
+    task_version: int
+    task_options: Settings
+    shifts: Settings
+    agent: str
+    agent_options: Settings
+    steps: int | None
+    """The budget; None for an agent that does not train."""
+    source: str
+    """A digest of all the source files that the run executes."""
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump())
+
+
+class Condition(Record):
+    """One deployment of a policy. Options and shifts are listed in full."""
+
+    task_options: Settings
+    shifts: Settings
+    n_agents: int
+    split: Split
+    episodes: int
+
+    @property
+    def id(self) -> str:
+        """The name of the condition's result file."""
+        return digest(self.task_options, self.shifts, self.split, self.episodes)
+
+    @property
+    def slot(self) -> str:
+        """A table has one row for each slot, whatever the number of episodes."""
+        return digest(self.task_options, self.shifts, self.split)
+
+
+class Entry(Stored):
+    """One line of the leaderboard at one seed: a label, and the run that stands under it now."""
+
+    scenario: str
+    label: str
+    variant: Settings
+    """The task's options and shifts in training, where they differ from the defaults."""
+    seed: int
+    config: RunConfig
+    run: str = Field(pattern=r"^\w[\w-]*$")
+    """The name of the run's folder."""
+    train_n: int
+    preset: str | None
+    named_settings: list[str]
+    """The task options and shifts that the scenario set. Each gets a column."""
+    named_options: list[str]
+    """Likewise the agent's options."""
+    conditions: list[Condition]
+
+    @property
+    def slot(self) -> str:
+        """A later entry in the same slot takes this one's place."""
+        return digest(self.config.task, self.variant, self.label, self.seed)
+
+    @property
+    def title(self) -> str:
+        task = f"{self.config.task} {describe(self.variant)}".strip()
+        return f"{self.label} on {task}, seed {self.seed}"
+
+
+class TrainingCost(Record):
+    steps: int
+    seconds: float
+    compile_seconds: float
+    flops: float
+    simulator_flops: float
+
+
+class Machine(Record):
+    device: str
+    versions: dict[str, str]
+
+
+class Run(Stored):
+    """A finished training. Its policy and learning curve lie beside it."""
+
+    config: RunConfig
+    seed: int
+    machine: Machine
+    cost: TrainingCost | None
+
+
+class Deployment(Stored):
+    """A policy's scores under one condition."""
+
+    episodes: dict[str, list[float]]
+    """For each metric, one value an episode."""
+    seconds: float
+    compile_seconds: float
+    act_flops: float
+    act_seconds: float
+    machine: Machine
+
+
+class Failure(Stored):
+    """Why a condition has no deployment."""
+
+    cause: str

@@ -1,0 +1,1 @@
+"""Tables, figures and exports, made from records alone."""

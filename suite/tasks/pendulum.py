@@ -1,0 +1,59 @@
+"""Gymnasium's Pendulum-v1, step for step."""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from shiftbench.suite.interfaces import Box, Outcome, Spec, Task
+
+DT = 0.05
+GRAVITY = 10.0
+MAX_SPEED = 8.0
+MAX_TORQUE = 2.0
+START_BOUND = np.array([np.pi, 1.0])
+
+
+class Swing(eqx.Module):
+    angle: Float[Array, ""]
+    """Zero is upright."""
+    speed: Float[Array, ""]
+
+
+class Pendulum(Task[Swing]):
+    """Swing a pendulum up and hold it, with a weak motor (Gymnasium's Pendulum-v1)."""
+
+    version: ClassVar[int] = 1
+    default_steps: ClassVar[int] = 100_000
+    default_episodes: ClassVar[int] = 100
+
+    @property
+    def spec(self) -> Spec:
+        actions = Box((-MAX_TORQUE,), (MAX_TORQUE,))
+        return Spec(n_agents=1, actions=actions, own_width=3, horizon=200, test_horizon=200)
+
+    def reset(self, key: PRNGKeyArray) -> Swing:
+        return self.start(START_BOUND * jax.random.uniform(key, (2,), minval=-1))
+
+    def draw_starts(self, episodes: np.ndarray) -> np.ndarray:
+        """Episode i starts as Gymnasium's `reset(seed=i)` does."""
+        return np.stack(
+            [np.random.default_rng(i).uniform(-START_BOUND, START_BOUND) for i in episodes]
+        )
+
+    def start(self, drawn: Float[Array, "2"]) -> Swing:
+        return Swing(*jnp.asarray(drawn))
+
+    def step(self, key: PRNGKeyArray, state: Swing, action: Array) -> tuple[Swing, Outcome]:
+        torque = jnp.clip(action[0, 0], -MAX_TORQUE, MAX_TORQUE)
+        from_upright = (state.angle + jnp.pi) % (2 * jnp.pi) - jnp.pi
+        cost = from_upright**2 + 0.1 * state.speed**2 + 0.001 * torque**2
+        acceleration = 1.5 * GRAVITY * jnp.sin(state.angle) + 3 * torque
+        speed = jnp.clip(state.speed + DT * acceleration, -MAX_SPEED, MAX_SPEED)
+        return Swing(state.angle + DT * speed, speed), Outcome(-cost[None], jnp.array(False))
+
+    def sense(self, state: Swing) -> Float[Array, "3"]:
+        return jnp.stack([jnp.cos(state.angle), jnp.sin(state.angle), state.speed])

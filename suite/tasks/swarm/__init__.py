@@ -1,0 +1,1 @@
+"""Particle swarms of any size."""

@@ -1,0 +1,131 @@
+"""What the swarm tasks share: options, the step, the reward and the metrics."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from pydantic import Field
+
+from shiftbench.suite.interfaces import Discrete, Metrics, Obs, Outcome, Spec, Task
+from shiftbench.suite.tasks.swarm import sensors
+from shiftbench.suite.tasks.swarm.arena import Arena, Points
+from shiftbench.suite.tasks.swarm.physics import MOVES, NEIGHBOURS, Bodies, length
+from shiftbench.suite.tasks.swarm.scripted import go_to_goal
+from shiftbench.suite.tasks.swarm.sensors import Readings, Sighted
+
+LANDMARK_RADIUS = 0.225
+MOST_AGENTS = 100_000
+PROGRESS_REWARD = 2.0
+HOLDING_REWARD = 0.1
+CONTACT_PENALTY = 0.25
+
+
+class Aims(eqx.Module):
+    """Where each agent is headed, and whether it is there."""
+
+    goal: Points
+    arrived: Bool[Array, " N"]
+    sighted: Sighted | None = None
+
+
+class Tally(eqx.Module):
+    """Sums over the episode so far."""
+
+    steps: Float[Array, ""]
+    contacts: Float[Array, " N"]
+    speed: Float[Array, " N"]
+    first_arrival: Float[Array, " N"]
+    """The step of each agent's first arrival; infinite until then."""
+
+
+class Swarm(eqx.Module):
+    bodies: Bodies
+    landmarks: Points
+    aims: Aims
+    tally: Tally
+
+
+class SwarmTask(Task[Swarm]):
+    """N agents and N landmarks. A task says where they lie and which is whose goal."""
+
+    default_steps: ClassVar[int] = 160_000
+    default_episodes: ClassVar[int] = 32
+    acceleration: ClassVar[float] = 2.0
+    max_speed: ClassVar[float | None] = None
+    landmarks_in_sight: ClassVar[int] = 0
+    controller: ClassVar[Callable[[Obs], Array]] = go_to_goal
+
+    n_agents: int = Field(16, ge=1, le=MOST_AGENTS)
+    """The size of the swarm."""
+    arena: Arena = "constant-density"
+    """How starts and landmarks are placed."""
+
+    @abstractmethod
+    def place(self, key: PRNGKeyArray) -> tuple[Points, Points]:
+        """The starts and the landmarks."""
+
+    def aim(self, position: Points, landmarks: Points) -> Aims:
+        """Agent i is headed for landmark i."""
+        return Aims(landmarks, length(landmarks - position) < LANDMARK_RADIUS)
+
+    def gain(self, before: Swarm, bodies: Bodies, aims: Aims) -> Float[Array, " N"]:
+        """The reward before contacts. Progress is towards the goal that the agent was shown."""
+        goal = before.aims.goal
+        progress = length(goal - before.bodies.position) - length(goal - bodies.position)
+        return PROGRESS_REWARD * progress + HOLDING_REWARD * aims.arrived
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(
+            n_agents=self.n_agents,
+            actions=Discrete(len(MOVES)),
+            own_width=sensors.OWN_WIDTH + sensors.LANDMARK_WIDTH * self.landmarks_in_sight,
+            horizon=50,
+            test_horizon=100,
+            neighbours=NEIGHBOURS,
+            neighbour_width=sensors.NEIGHBOUR_WIDTH,
+            broadcast_width=sensors.BROADCAST_WIDTH,
+            scripted=type(self).controller,
+        )
+
+    def reset(self, key: PRNGKeyArray) -> Swarm:
+        return self.arrange(*self.place(key))
+
+    def arrange(self, starts: Points, landmarks: Points) -> Swarm:
+        """The first state of an episode with this layout."""
+        zeros = jnp.zeros(self.n_agents)
+        tally = Tally(jnp.zeros(()), zeros, zeros, zeros + jnp.inf)
+        return Swarm(Bodies.at_rest(starts), landmarks, self.aim(starts, landmarks), tally)
+
+    def step(self, key: PRNGKeyArray, state: Swarm, action: Array) -> tuple[Swarm, Outcome]:
+        bodies = state.bodies.step(action, self.acceleration, self.max_speed)
+        aims = self.aim(bodies.position, state.landmarks)
+        contacts = bodies.surroundings.contacts
+        reward = self.gain(state, bodies, aims) - CONTACT_PENALTY * contacts
+        steps = state.tally.steps + 1
+        tally = Tally(
+            steps,
+            state.tally.contacts + contacts,
+            state.tally.speed + length(bodies.velocity),
+            jnp.minimum(state.tally.first_arrival, jnp.where(aims.arrived, steps, jnp.inf)),
+        )
+        return Swarm(bodies, state.landmarks, aims, tally), Outcome(reward, jnp.array(False))
+
+    def sense(self, state: Swarm) -> Readings:
+        return sensors.read(state.bodies, state.aims.goal, state.aims.sighted)
+
+    def present(self, readings: Readings) -> Obs:
+        return sensors.features(readings)
+
+    def metrics(self, state: Swarm) -> Metrics:
+        tally = state.tally
+        return {
+            "success": state.aims.arrived.mean(),
+            "collisions": tally.contacts.mean(),
+            "speed": tally.speed.mean() / tally.steps,
+            "arrival_time": jnp.minimum(tally.first_arrival / tally.steps, 1).mean(),
+            "all_arrived": jnp.isfinite(tally.first_arrival).all(),
+        }

@@ -1,0 +1,67 @@
+"""Does whatever one entry still lacks: training, then each deployment."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from shiftbench.suite import catalogue
+from shiftbench.suite.errors import InputError
+from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.finite import DivergedError
+from shiftbench.suite.folder import RunFolder, write_arrays, write_record
+from shiftbench.suite.machine import this_machine
+from shiftbench.suite.policies import rebuild, restore_policy, save_policy
+from shiftbench.suite.records import Condition, Entry, Failure, Run
+from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.training import train
+
+OnProgress = Callable[[str, float], None]
+"""Takes the stage and the share of it that is done."""
+
+
+def complete(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
+    """Leaves a deployment or a failure for every condition of the entry."""
+    config = entry.config
+    with run.lock(), _recording_failure(run, entry.conditions):
+        if not run.trained:
+            _train(run, entry, on_progress)
+        policy = restore_policy(run, config)
+        missing = run.missing(entry.conditions)
+        for done, condition in enumerate(missing):
+            on_progress("deploying", done / len(missing))
+            with _recording_failure(run, [condition]):
+                task = catalogue.make_task(config.task, **condition.task_options)
+                shifts = Shifts.parse(condition.shifts)
+                result = deploy(
+                    policy, task, shifts, entry.seed, condition.episodes, condition.split
+                )
+                write_record(run.deployment(condition), result)
+                run.failure(condition).unlink(missing_ok=True)
+
+
+def _train(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
+    config = entry.config
+    task, agent = rebuild(config)
+    trained = train(
+        task,
+        Shifts.parse(config.shifts),
+        agent,
+        entry.seed,
+        config.steps or 0,
+        lambda share: on_progress("training", share),
+    )
+    save_policy(run, trained.policy)
+    write_arrays(run.curve, trained.curve)
+    record = Run(config=config, seed=entry.seed, machine=this_machine(), cost=trained.cost)
+    write_record(run.record, record)
+
+
+@contextmanager
+def _recording_failure(run: RunFolder, conditions: list[Condition]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        run.fail(conditions, Failure(cause=cause))
+        if not isinstance(error, DivergedError | InputError):
+            traceback.print_exc()
