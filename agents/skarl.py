@@ -128,8 +128,8 @@ class Skarl(QLearner):
     ) -> tuple[Model, PyTree, Array]:
         """Eq. 7, on two time scales: the kernel functions' step size falls the faster."""
         age = 1 + clock.updates / self.decay_updates
-        network_rate = self.learning_rate * age**-0.6 * self.fade(clock)
-        kernel_rate = self.kernel_rate * age**-0.8 * self.fade(clock)
+        network_rate = self.learning_rate * age**-0.6 * self.fade(clock.progress)
+        kernel_rate = self.kernel_rate * age**-0.8 * self.fade(clock.progress)
         networks, g = _replace_functions(model, None), _functions(model)
 
         if self.gradient == "euclidean":

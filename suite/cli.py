@@ -30,8 +30,8 @@ def list_names() -> None:
     from shiftbench.suite import catalogue
     from shiftbench.suite.shifts import Shifts
 
-    shifts = {name: field.description for name, field in Shifts.model_fields.items()}
-    sections = {
+    shifts = {name: str(field.description) for name, field in Shifts.model_fields.items()}
+    sections: dict[str, dict[str, str]] = {
         "Agents": catalogue.summaries("agent"),
         "Tasks": catalogue.summaries("task"),
         "Shifts": {"n_agents": "The size of a swarm: train with N, deploy with M.", **shifts},

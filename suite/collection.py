@@ -54,7 +54,7 @@ def collect(
         )
         return Actors(episode, memory, step.done), step
 
-    def advance(actors: Actors, keys: PRNGKeyArray) -> tuple[Actors, tuple[Rollout, Array]]:
+    def advance(actors: Actors, keys: PRNGKeyArray) -> tuple[Actors, PyTree]:
         # A reset costs more than a step, so the batch pays for it only when an episode is over.
         running = jax.lax.cond(
             actors.over.any(),
@@ -65,7 +65,8 @@ def collect(
         return moved, (step, moved.episodes.score)
 
     keys = jax.random.split(key, (length, batch, 3))
-    actors, (rollout, score) = jax.lax.scan(advance, actors, keys)
+    actors, history = jax.lax.scan(advance, actors, keys)
+    rollout, score = history
     return actors, rollout, Finished(rollout.done.sum(), score.sum(where=rollout.done))
 
 

@@ -1,5 +1,6 @@
 """Compiles programs ahead of their use, so that compiling and running are timed apart."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ _programs: dict[Any, Callable[..., Any]] = {}
 
 def configure_jax() -> None:
     """Settings for a process that trains and deploys."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("shiftbench") / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # GPUs otherwise multiply in TF32, whose 10 bits are too few for the kernel solves.

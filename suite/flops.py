@@ -62,7 +62,7 @@ def _loop_bound(condition: Jaxpr) -> int:
     """The n of an integer test `counter < n` in a loop's condition, or 1 if it has none."""
     for equation in condition.eqns:
         limit = equation.invars[1] if equation.primitive.name == "lt" else None
-        if isinstance(limit, Literal) and jnp.issubdtype(limit.aval.dtype, jnp.integer):
+        if isinstance(limit, Literal) and jnp.issubdtype(jnp.result_type(limit.val), jnp.integer):
             return int(limit.val)
     return 1
 

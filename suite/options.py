@@ -52,6 +52,8 @@ class Options(BaseModel):
             raise InputError(f"{key!r} is missing")
         if fault["type"] == "literal_error" and isinstance(fault["input"], str):
             raise unknown(key, fault["input"], get_args(cls.model_fields[key].annotation))
+        if isinstance(fault["input"], tuple) and fault["type"].endswith(("_type", "literal_error")):
+            reason += f" (to try several values, write sweep.{key})"
         raise InputError(f"{key} = {values.get(key)!r}: {reason.replace('tuple', 'list')}")
 
     def dump(self, exclude_defaults: bool = False) -> dict[str, Any]:

@@ -129,7 +129,7 @@ def _advance(
 @lru_cache(maxsize=64)
 def _iteration_flops(task: Task, agent: Learner) -> tuple[float, float]:
     """The operations of one iteration: the learner's, and the simulator's without resets."""
-    length, batch = agent.rollout_shape(task.spec)
+    length, _ = agent.rollout_shape(task.spec)
     key = streams.key(0, Role.TRAINING)
     env = Environment(task, Shifts(), task.spec.horizon)
     state = eqx.filter_eval_shape(agent.init, key, task.spec)

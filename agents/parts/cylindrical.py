@@ -41,6 +41,15 @@ class CylindricalQ(QNetwork):
         shares = jax.lax.collapse(obs.shares, 0, -1)
         return embed(self.functions, jax.lax.collapse(latent, 0, -2).T, shares.T)
 
+    def baseline(self, obs: Obs) -> Float[Array, "D 1"]:
+        """g at the embedding of a particle of zeros, such as a neighbour too far off to matter.
+
+        h is given f less this. Otherwise the functional gradient is mostly a constant, which
+        tells no neighbourhoods apart and shakes every Q-value at each step.
+        """
+        point = self.encode(jnp.zeros(self.particles(obs).shape[-1]))
+        return self.functions(point)[:, None]
+
     def outer_function(
         self, own: Float[Array, "B I"], f: Float[Array, "D B"]
     ) -> Float[Array, "A B"]:
@@ -57,6 +66,7 @@ class CylindricalQ(QNetwork):
         own = jnp.concatenate([obs.own, obs.broadcast], -1) if self.whole_swarm else obs.own
         own = jax.lax.collapse(own, 0, -1)
         f, c = self.summarise(obs)
+        f -= self.baseline(obs)
         q, correction = jax.jvp(lambda f: self.outer_function(own, f), (f,), (c,))
         return (q + correction if self.lions else q).T.reshape(*obs.own.shape[:-1], -1)
 

@@ -166,7 +166,7 @@ class QLearner(Learner[QState]):
         """One gradient step on `loss`, which was built from `obs`."""
         value, gradient = jax.value_and_grad(loss)(model)
         direction, optimiser = ADAM.update(gradient, optimiser)
-        return stepped(model, direction, self.learning_rate * self.fade(clock)), optimiser, value
+        return stepped(model, direction, self.learning_rate * self.fade(clock.progress)), optimiser, value
 
-    def fade(self, clock: Clock) -> Float[Array, ""]:
-        return 1 - (1 - self.final_rate) * clock.progress
+    def fade(self, progress: Float[Array, ""]) -> Float[Array, ""]:
+        return 1 - (1 - self.final_rate) * progress

@@ -14,6 +14,10 @@ class KernelFunctions(eqx.Module):
     anchors: Float[Array, "L m"]
     weights: Float[Array, "R L C"]
 
+    def __call__(self, point: Float[Array, " m"]) -> Float[Array, " D"]:
+        rows = jnp.stack([kernel.gram(point[None], self.anchors) for kernel in self.kernels])
+        return (rows @ self.weights).ravel()
+
     def grams(self) -> Float[Array, "R L L"]:
         return jnp.stack([kernel.gram(self.anchors, self.anchors) for kernel in self.kernels])
 

@@ -1,0 +1,64 @@
+"""The tiled search against brute force in NumPy.
+
+Coordinates are multiples of 1/64, so squared distances are exact and ties are real ties.
+"""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shiftbench.suite.tasks.swarm.neighbours import ALL_PAIRS_UP_TO, nearest
+from shiftbench.suite.tasks.swarm.physics import survey
+
+LARGE = ALL_PAIRS_UP_TO + 89
+LAYOUTS = {
+    "uniform": lambda random, n: random.uniform(-10, 10, (n, 2)),
+    "crowd": lambda random, n: random.normal(0, 0.2, (n, 2)),
+    "one point": lambda random, n: np.zeros((n, 2)),
+    "line": lambda random, n: random.uniform(-20, 20, (n, 1)) * [0, 1],
+    "stragglers": lambda random, n: random.standard_cauchy((n, 2)).clip(-20, 20),
+}
+generators = st.integers(0, 2**16).map(np.random.default_rng)
+jit_survey, jit_nearest = jax.jit(survey), jax.jit(nearest, static_argnums=2)
+
+
+def draw(layout, random, n):
+    return (np.round(64 * LAYOUTS[layout](random, n)) / 64).astype(np.float32)
+
+
+def assert_ranks(found, squared, count):
+    squared = np.pad(squared, ((0, 0), (0, count)), constant_values=np.inf)
+    order = squared.argsort(1, kind="stable")[:, :count]
+    real = np.isfinite(np.take_along_axis(squared, order, 1))
+    np.testing.assert_array_equal(found.found, real)
+    np.testing.assert_array_equal(found.points, order * real)
+
+
+@pytest.mark.parametrize("n", [1, 3, 37, LARGE])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=3)
+@given(random=generators)
+def test_survey_equals_brute_force(layout, n, random):
+    position = draw(layout, random, n)
+    offset = (position - position[:, None]).astype(float)
+    squared = np.where(np.eye(n), np.inf, (offset**2).sum(-1))
+    distance = np.sqrt(squared)
+    push = 0.1 * np.logaddexp(0, (0.3 - distance) / 1e-3) / np.maximum(distance, 1e-12)
+
+    found = jit_survey(position)
+    assert_ranks(found.nearest, squared, 4)
+    np.testing.assert_array_equal(found.contacts, (distance < 0.3).sum(1))
+    expected = -(push[..., None] * offset).sum(1)
+    np.testing.assert_allclose(found.force.T, expected, rtol=1e-4, atol=5e-3)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=6)
+@given(random=generators, share=st.sampled_from([0, 0.003, 0.2, 1]))
+def test_nearest_among_some_points_equals_brute_force(layout, random, share):
+    queries, points = draw("uniform", random, LARGE), draw(layout, random, LARGE)
+    among = random.uniform(size=LARGE) < share
+    squared = np.where(among, ((points - queries[:, None]) ** 2).sum(-1), np.inf)
+    assert_ranks(jit_nearest(queries, points, 3, among), squared, 3)
