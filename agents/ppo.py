@@ -1,5 +1,8 @@
-"""Proximal policy optimisation with shared parameters and a central critic."""
+"""Proximal policy optimisation (Schulman et al., 2017). PPO and MAPPO differ in their critics."""
 
+import math
+from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -9,82 +12,156 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from shiftbench.agents.parts.networks import Mlp, stepped
+from shiftbench.agents.parts.actors import Actor, Categorical, Gaussian
+from shiftbench.agents.parts.control import ControlLearner, bounds
+from shiftbench.agents.parts.moments import Moments
+from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.suite.interfaces import Discrete, Learner, Metrics, Obs, Policy, Rollout, Spec
 from shiftbench.suite.options import Share
 
 _ADAM = optax.chain(optax.clip_by_global_norm(0.5), optax.scale_by_adam(eps=1e-5))
+_STATE_CODE = 16
+_RETURNS_RATE = 0.1
 
 
-class Categorical(Policy):
-    """Deployed, it takes its most likely action."""
+class PpoPolicy(Policy):
+    actor: Actor
+    moments: Moments | None
+    """Of the observations. They are saved with the policy, and stay fixed in deployment."""
 
-    logits: Mlp
+    def features(self, obs: Obs) -> Array:
+        return self.moments.standardise(obs.flat) if self.moments else obs.flat
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        return None, self.logits(obs.flat).argmax(-1)
-
-    def sample(self, key: PRNGKeyArray, obs: Obs) -> Array:
-        return jax.random.categorical(key, self.logits(obs.flat))
-
-    def assess(self, obs: Obs, action: Array) -> tuple[Array, Array]:
-        """The action's log-probability, and the policy's entropy."""
-        logs = jax.nn.log_softmax(self.logits(obs.flat))
-        chosen = (logs * jax.nn.one_hot(action, logs.shape[-1])).sum(-1)
-        return chosen, -(jnp.exp(logs) * logs).sum(-1)
+        return None, self.actor.action(self.actor.mode(self.features(obs)))
 
 
-class CentralCritic(eqx.Module):
-    """Each agent's value from its observation and the global state (Yu et al., 2022).
+class Critic(eqx.Module):
+    """Each agent's standardised value, from its features and, if central, the global state.
 
     The state is encoded once for the team, which keeps the cost linear in N.
     """
 
-    state_encoder: Mlp
     head: Mlp
+    state_encoder: Mlp | None = None
 
-    def __call__(self, obs: Obs) -> Float[Array, "*batch N"]:
-        code = jnp.tanh(self.state_encoder(obs.global_state))[..., None, :]
-        shared = jnp.broadcast_to(code, (*obs.own.shape[:-1], code.shape[-1]))
-        return self.head(jnp.concatenate([obs.flat, shared], -1))[..., 0]
-
-
-class Networks(eqx.Module):
-    actor: Categorical
-    critic: CentralCritic
+    def __call__(self, features: Array, state: Array) -> Float[Array, "*batch N 1"]:
+        if self.state_encoder is None:
+            return self.head(features)
+        code = jnp.tanh(self.state_encoder(state))[..., None, :]
+        shared = jnp.broadcast_to(code, (*features.shape[:-1], code.shape[-1]))
+        return self.head(jnp.concatenate([features, shared], -1))
 
 
 class PpoState(eqx.Module):
-    networks: Networks
+    policy: PpoPolicy
+    critic: Critic
+    returns: Moments
     optimiser: PyTree
 
 
 class Samples(eqx.Module):
-    obs: Obs
-    action: Array
-    log_probability: Float[Array, "*batch N"]
-    advantage: Float[Array, "*batch N"]
-    returns: Float[Array, "*batch N"]
+    features: Array
+    global_state: Array
+    draw: Array
+    log_probability: Float[Array, "batch N"]
+    advantage: Float[Array, "batch N"]
+    standard_return: Float[Array, "batch N 1"]
 
 
-class Mappo(Learner[PpoState]):
-    """Multi-agent PPO: shared actors, and a critic that sees the global state."""
-
+class ClippedPolicyGradient(Learner[PpoState]):
     hidden: PositiveInt = 64
     """The width of the two hidden layers."""
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 5e-3
     final_rate: Share = 0.0
     """The step size falls linearly to this share of itself over the budget."""
     gamma: float = Field(0.95, ge=0, lt=1)
-    gae_lambda: Share = 0.8
+    gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
     entropy: NonNegativeFloat = 0.01
     """The weight of the entropy bonus."""
+    epochs: PositiveInt = 6
+    minibatches: PositiveInt = 8
+
+    @abstractmethod
+    def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]: ...
+
+    def make_head(self, key: PRNGKeyArray, inputs: int, outputs: int, scale: float) -> Mlp:
+        return Mlp(key, [inputs, self.hidden, self.hidden, outputs], scale)
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> PpoState:
+        policy, critic = self.make_networks(key, spec)
+        return PpoState(policy, critic, Moments.standard(1), _ADAM.init((policy.actor, critic)))
+
+    def policy(self, state: PpoState) -> Policy:
+        return state.policy
+
+    def explore(
+        self, key: PRNGKeyArray, state: PpoState, memory: None, obs: Obs
+    ) -> tuple[None, Array, Array]:
+        draw = state.policy.actor.sample(key, state.policy.features(obs))
+        return None, state.policy.actor.action(draw), draw
+
+    def update(
+        self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
+    ) -> tuple[PpoState, Metrics]:
+        samples, returns = self.samples(state, rollout)
+        rate = faded(self.learning_rate, self.final_rate, progress)
+
+        def once(carry: Any, chosen: Array) -> tuple[Any, Metrics]:
+            networks, optimiser = carry
+            minibatch = jax.tree.map(lambda field: field[chosen], samples)
+            gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, minibatch)
+            direction, optimiser = _ADAM.update(gradient, optimiser)
+            return (stepped(networks, direction, rate), optimiser), metrics
+
+        count = len(samples.draw)
+        size = max(count // self.minibatches, 1)
+        orders = jax.random.uniform(key, (self.epochs, count)).argsort()[:, : count // size * size]
+        start = (state.policy.actor, state.critic), state.optimiser
+        ((actor, critic), optimiser), metrics = jax.lax.scan(once, start, orders.reshape(-1, size))
+        policy = PpoPolicy(actor, state.policy.moments)
+        return PpoState(policy, critic, returns, optimiser), jax.tree.map(jnp.mean, metrics)
+
+    def value(self, state: PpoState, obs: Obs) -> Float[Array, "*batch N"]:
+        standard = state.critic(state.policy.features(obs), obs.global_state)
+        return state.returns.restore(standard)[..., 0]
+
+    def samples(self, state: PpoState, rollout: Rollout) -> tuple[Samples, Moments]:
+        """The rollout as one batch with generalised advantages, and the returns' new moments."""
+        ends, next_value = (rollout.terminated, rollout.done), self.value(state, rollout.next_obs)
+        returns = lambda_returns(rollout.reward, next_value, *ends, self.gamma, self.gae_lambda)
+        advantage = returns - self.value(state, rollout.obs)
+        moments = state.returns.including(returns[..., None], _RETURNS_RATE)
+        features = state.policy.features(rollout.obs)
+        samples = Samples(
+            features=features,
+            global_state=rollout.obs.global_state,
+            draw=rollout.extras,
+            log_probability=state.policy.actor.assess(features, rollout.extras)[0],
+            advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
+            standard_return=moments.standardise(returns[..., None]),
+        )
+        return jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), samples), moments
+
+    def loss(self, networks: tuple[Actor, Critic], samples: Samples) -> tuple[Array, Metrics]:
+        actor, critic = networks
+        log_probability, entropy = actor.assess(samples.features, samples.draw)
+        ratio = jnp.exp((log_probability - samples.log_probability).clip(max=20))
+        clipped = ratio.clip(1 - self.clip, 1 + self.clip)
+        surrogate = jnp.minimum(ratio * samples.advantage, clipped * samples.advantage).mean()
+        errors = critic(samples.features, samples.global_state) - samples.standard_return
+        value_loss = jnp.mean(errors**2)
+        total = 0.5 * value_loss - surrogate - self.entropy * entropy.mean()
+        return total, {"value_loss": value_loss, "entropy": entropy.mean()}
+
+
+class Mappo(ClippedPolicyGradient):
+    """Multi-agent PPO: shared actors, and a critic that sees the global state."""
+
     envs: PositiveInt = 16
     """Episodes collected in an iteration."""
-    epochs: PositiveInt = 3
-    minibatches: PositiveInt = 8
 
     def misfit(self, spec: Spec) -> str | None:
         return None if isinstance(spec.actions, Discrete) else "it needs discrete actions"
@@ -92,57 +169,54 @@ class Mappo(Learner[PpoState]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         return spec.horizon, self.envs
 
-    def init(self, key: PRNGKeyArray, spec: Spec) -> PpoState:
-        keys, layers, code = jax.random.split(key, 3), [self.hidden] * 2, 16
-        actor = Categorical(Mlp(keys[0], [spec.flat_width, *layers, spec.action_count], 1e-4))
-        critic = CentralCritic(
-            Mlp(keys[1], [spec.state_width, self.hidden, code], 0.02),
-            Mlp(keys[2], [spec.flat_width + code, *layers, 1], 0.02),
+    def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
+        keys = jax.random.split(key, 3)
+        actor = Categorical(self.make_head(keys[0], spec.flat_width, spec.action_count, 1e-4))
+        critic = Critic(
+            head=self.make_head(keys[1], spec.flat_width + _STATE_CODE, 1, 0.02),
+            state_encoder=Mlp(keys[2], [spec.state_width, self.hidden, _STATE_CODE], 0.02),
         )
-        networks = Networks(actor, critic)
-        return PpoState(networks, _ADAM.init(networks))
+        return PpoPolicy(actor, None), critic
 
-    def policy(self, state: PpoState) -> Policy:
-        return state.networks.actor
 
-    def explore(
-        self, key: PRNGKeyArray, state: PpoState, memory: None, obs: Obs
-    ) -> tuple[None, Array, None]:
-        return None, state.networks.actor.sample(key, obs), None
+class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
+    """Proximal policy optimisation with a Gaussian policy and standardised observations."""
+
+    learning_rate: PositiveFloat = 1e-3
+    entropy: NonNegativeFloat = 0.0
+    """The weight of the entropy bonus."""
+    epochs: PositiveInt = 10
+    minibatches: PositiveInt = 16
+    first_deviation: PositiveFloat = 0.5
+    """The policy's first standard deviation, where the action's bounds are -1 and 1."""
+    moments_rate: Share = 0.0
+    """The least weight of the newest rollout in the observations' means and variances."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return _TUNED.get(task, {})
+
+    def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
+        actor_key, critic_key = jax.random.split(key)
+        actor = Gaussian(
+            self.make_head(actor_key, spec.own_width, spec.action_count, 1e-4),
+            jnp.full(spec.action_count, math.log(self.first_deviation), float),
+            bounds(spec),
+        )
+        critic = Critic(self.make_head(critic_key, spec.own_width, 1, 0.02))
+        return PpoPolicy(actor, Moments.standard(spec.own_width)), critic
 
     def update(
         self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[PpoState, Metrics]:
-        samples = self.samples(state.networks, rollout)
-        rate = self.learning_rate * (1 - (1 - self.final_rate) * progress)
+        """The moments move after the epochs, which must see the features that chose the actions."""
+        rollout = replace(rollout, reward=self.shaped(rollout.reward))
+        state, metrics = super().update(key, state, rollout, progress)
+        assert state.policy.moments is not None
+        moments = state.policy.moments.including(rollout.obs.own, self.moments_rate)
+        return replace(state, policy=PpoPolicy(state.policy.actor, moments)), metrics
 
-        def once(state: PpoState, chosen: Array) -> tuple[PpoState, Any]:
-            minibatch = jax.tree.map(lambda field: field[chosen], samples)
-            gradient, metrics = jax.grad(self.loss, has_aux=True)(state.networks, minibatch)
-            direction, optimiser = _ADAM.update(gradient, state.optimiser)
-            return PpoState(stepped(state.networks, direction, rate), optimiser), metrics
 
-        count = len(samples.action)
-        size = max(count // self.minibatches, 1)
-        orders = jax.random.uniform(key, (self.epochs, count)).argsort()[:, : count // size * size]
-        state, metrics = jax.lax.scan(once, state, orders.reshape(-1, size))
-        return state, jax.tree.map(jnp.mean, metrics)
-
-    def samples(self, networks: Networks, rollout: Rollout) -> Samples:
-        """The rollout's steps in one batch, with generalised advantages."""
-        next_value = networks.critic(rollout.next_obs)
-        ends = rollout.terminated, rollout.done
-        returns = lambda_returns(rollout.reward, next_value, *ends, self.gamma, self.gae_lambda)
-        advantage = jax.nn.standardize(returns - networks.critic(rollout.obs), None, epsilon=1e-8)
-        log_probability, _ = networks.actor.assess(rollout.obs, rollout.action)
-        samples = Samples(rollout.obs, rollout.action, log_probability, advantage, returns)
-        return jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), samples)
-
-    def loss(self, networks: Networks, samples: Samples) -> tuple[Array, Metrics]:
-        log_probability, entropy = networks.actor.assess(samples.obs, samples.action)
-        ratio = jnp.exp(log_probability - samples.log_probability)
-        clipped = ratio.clip(1 - self.clip, 1 + self.clip)
-        surrogate = jnp.minimum(ratio * samples.advantage, clipped * samples.advantage).mean()
-        value_loss = jnp.mean((networks.critic(samples.obs) - samples.returns) ** 2)
-        total = 0.5 * value_loss - surrogate - self.entropy * entropy.mean()
-        return total, {"value_loss": value_loss, "entropy": entropy.mean()}
+_TUNED: dict[str, dict[str, Any]] = {
+    "pendulum": {"envs": 5, "rollout": 200, "gamma": 0.95, "learning_rate": 3e-3, "minibatches": 8},
+}

@@ -1,189 +1,357 @@
-"""RSA2C: a kernel actor-critic whose actor's metric follows the critic's Shapley values.
+"""RSA2C and its two ablations: one kernel actor-critic, with or without its critic and SHAP.
 
-The algorithm does not learn as printed. docs/agents.md lists each departure with its reason.
+The algorithm does not learn as printed. docs/agents.md lists each departure with its reason, and
+`preset = "paper"` restores the printed values.
 """
 
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_factor, cho_solve
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from shiftbench.agents.parts.control import ControlLearner, bounds
+from shiftbench.agents.parts.kernel_critics import (
+    compatible_critic,
+    correlate,
+    kl_step,
+    preconditioner,
+)
+from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.returns import lambda_returns
-from shiftbench.agents.rkhs.ald import sparsify
+from shiftbench.agents.rkhs import shapley
+from shiftbench.agents.rkhs.ald import Sparse, sparsify
 from shiftbench.agents.rkhs.expansion import Expansion
-from shiftbench.agents.rkhs.shapley import marginal_shapley
-from shiftbench.suite.interfaces import Box, Learner, Metrics, Obs, Policy, Rollout, Spec
+from shiftbench.suite.flops import every
+from shiftbench.suite.interfaces import Box, Metrics, Obs, Policy, Rollout, Spec
 from shiftbench.suite.options import Share
 
 
 class KernelPolicy(Policy):
-    """The mean of the Gaussian policy (Eq. 4)."""
+    """The mean of the Gaussian policy of Eq. 4, where the action's bounds are -1 and 1."""
 
     mean: Expansion
+    actions: Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        return None, self.mean(obs.own)
+        return None, self.actions.scale(self.mean(obs.own))
 
 
-class ActorCritic(eqx.Module):
-    actor: Expansion
-    critic: Expansion
+class KernelState(eqx.Module):
+    actor: Sparse
+    critic: Sparse | None
+    moments: Moments
+    explanation: Metrics
+    """The diagonal of W, and the attributions that last moved it."""
     deviation: Float[Array, ""]
     """The standard deviation of the exploring policy."""
+    iteration: Int[Array, ""]
+    actions: Box = eqx.field(static=True)
 
 
-class Rsa2cKme(Learner[ActorCritic]):
-    """Kernel actor-critic with RKHS-SHAP feature weights, from marginal expectations (RSA2C)."""
+class RkhsAc(ControlLearner[KernelState]):
+    """Kernel actor-critic on Monte Carlo returns, with no value critic and no SHAP."""
 
-    envs: PositiveInt = 10
-    """Episodes collected in an iteration."""
-    gamma: float = Field(0.99, ge=0, lt=1)
-    gae_lambda: Share = 0.9
-    capacity: int = Field(384, ge=1, le=8192)
-    """The most centres in each of the two dictionaries."""
+    capacity: int = Field(512, ge=1, le=8192)
+    """The most centres in a dictionary."""
     candidates: PositiveInt = 256
-    """New states offered to the dictionaries in an iteration."""
+    """New states offered to the dictionaries when they are refreshed."""
+    refresh_every: PositiveInt = 2
+    """Iterations between refreshes of the dictionaries and of the kernel's metric."""
     ald_tolerance: float = Field(0.01, gt=0, lt=1)
     """A state joins a dictionary if its squared RKHS distance from the span exceeds this."""
-    kernel_variance: PositiveFloat = 0.8
-    first_variance: PositiveFloat = 0.35
-    """The exploring policy's variance at the start. It moves linearly to `last_variance`."""
-    last_variance: PositiveFloat = 0.25
-    first_kl: PositiveFloat = 0.05
-    """The mean KL divergence of the first actor step. It moves geometrically to `last_kl`."""
-    last_kl: PositiveFloat = 0.002
+    width: PositiveFloat = 0.5
+    """Along each of the d coordinates that vary, the kernel's variance is width d (var + floor)."""
+    variance_floor: PositiveFloat = 0.01
+    moments_rate: Share = 0.05
+    """The least weight of the newest rollout in those variances."""
+    kernel_variance: PositiveFloat | None = None
+    """One variance for all raw coordinates, in place of `width`."""
+    first_variance: PositiveFloat = 0.2
+    """Of exploration, where the action's bounds are -1 and 1. It moves linearly to the last."""
+    last_variance: PositiveFloat = 0.05
+    first_kl: PositiveFloat = 0.1
+    """The mean KL divergence of the first natural step. It moves geometrically to the last."""
+    last_kl: PositiveFloat = 0.01
     actor_ridge: PositiveFloat = 1e-3
-    critic_ridge: PositiveFloat = 1e-4
-    critic_sweeps: PositiveInt = 3
-    """TD(lambda) steps on each rollout."""
-    explained: PositiveInt = 64
-    """States whose Shapley values are averaged into the weights."""
-    background: PositiveInt = 32
-    """States that stand in for absent coordinates."""
-    weight_floor: PositiveFloat = 0.1
-    """The least weight of a coordinate, where the mean is 1."""
-    weight_rate: Share = 0.1
-    """How far the weights move towards the newest Shapley values in an iteration."""
+    actor_rate: PositiveFloat | None = None
+    """The size of a plain gradient step, in place of the natural one."""
 
-    def misfit(self, spec: Spec) -> str | None:
-        if isinstance(spec.actions, Box) and spec.n_agents == 1:
-            return None
-        return "it needs a single agent with continuous actions"
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return cls._own(_TUNED.get(task, {}))
 
-    def rollout_shape(self, spec: Spec) -> tuple[int, int]:
-        return spec.horizon, self.envs
+    @classmethod
+    def presets(cls, task: str) -> dict[str, dict[str, Any]]:
+        return {"paper": cls._own(_PAPER | _PAPER_BY_TASK.get(task, {}))}
 
-    def init(self, key: PRNGKeyArray, spec: Spec) -> ActorCritic:
-        precision = jnp.ones(spec.own_width) / self.kernel_variance
-        return ActorCritic(
-            actor=Expansion.empty(self.capacity, precision, spec.action_count),
-            critic=Expansion.empty(self.capacity, precision, 1),
+    @classmethod
+    def _own(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in options.items() if key in cls.model_fields}
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
+        return KernelState(
+            actor=Sparse.empty(self.capacity, spec.own_width, spec.action_count),
+            critic=None,
+            moments=Moments.standard(spec.own_width),
+            explanation={},
             deviation=self._deviation(jnp.zeros(())),
+            iteration=jnp.zeros((), int),
+            actions=bounds(spec),
         )
 
-    def policy(self, state: ActorCritic) -> Policy:
-        return KernelPolicy(state.actor)
+    def policy(self, state: KernelState) -> Policy:
+        return KernelPolicy(state.actor.function, state.actions)
 
     def explore(
-        self, key: PRNGKeyArray, state: ActorCritic, memory: None, obs: Obs
+        self, key: PRNGKeyArray, state: KernelState, memory: None, obs: Obs
     ) -> tuple[None, Array, Array]:
-        mean = state.actor(obs.own)
+        mean = state.actor.function(obs.own)
         noise = jax.random.normal(key, mean.shape)
-        return None, mean + state.deviation * noise, noise
+        return None, state.actions.scale(mean + state.deviation * noise), noise
 
     def update(
-        self, key: PRNGKeyArray, state: ActorCritic, rollout: Rollout, progress: Float[Array, ""]
-    ) -> tuple[ActorCritic, Metrics]:
-        states = jax.lax.collapse(rollout.obs.own, 0, -1)
-        noise = jax.lax.collapse(rollout.extras, 0, -1)
-        counts = [self.candidates, self.candidates + self.explained]
-        drawn = jax.random.choice(key, states, (counts[-1] + self.background,))
-        candidates, explained, background = jnp.split(drawn, counts)
+        self, key: PRNGKeyArray, state: KernelState, rollout: Rollout, progress: Float[Array, ""]
+    ) -> tuple[KernelState, Metrics]:
+        states = _rows(rollout.obs.own)
+        moments = state.moments.including(states, self.moments_rate)
+        precision = self.precision(moments)
+        candidate_key, shapley_key = jax.random.split(key)
+        candidates = jax.random.choice(candidate_key, states, (self.candidates,))
 
-        critic, advantage = self.fit_critic(state.critic, candidates, rollout)
-        weights = self.feature_weights(marginal_shapley(critic, explained, background))
-        # The critic's own metric stays unweighted, or it would explain its own explanations.
-        precision = state.actor.precision
-        precision += self.weight_rate * (weights * critic.precision - precision)
-        actor, whitener = sparsify(state.actor, candidates, precision, self.ald_tolerance)
+        def refreshed(sparse: Sparse, precision: Array) -> Sparse:
+            def refresh() -> Sparse:
+                return sparsify(sparse.function, candidates, precision, self.ald_tolerance)
 
-        features = actor.bumps(states) @ whitener.T
-        direction = compatible_critic(features, noise, advantage, self.actor_ridge)
+            return self.when_due(state, refresh, sparse)
+
+        # The critic's metric stays unweighted, or it would depend on its own attributions.
+        critic, advantage = self.criticise(
+            state.critic and refreshed(state.critic, precision), rollout
+        )
+        explanation = self.explain(shapley_key, state, critic, states)
+        actor = refreshed(state.actor, precision * explanation.get("feature_weights", 1))
+        actor = self.improve(actor, rollout, advantage, state.deviation, progress)
+        deviation, iteration = self._deviation(progress), state.iteration + 1
+        state = KernelState(
+            actor, critic, moments, explanation, deviation, iteration, state.actions
+        )
+        return state, {"actor_centres": actor.function.live.sum(), **explanation}
+
+    def when_due(self, state: KernelState, refresh: Callable[[], Any], current: Any) -> Any:
+        return every(self.refresh_every, state.iteration, refresh, current)
+
+    def precision(self, moments: Moments) -> Float[Array, " d"]:
+        if self.kernel_variance is not None:
+            return jnp.full_like(moments.variance, 1 / self.kernel_variance)
+        varying = jnp.maximum((moments.variance > 1e-10).sum(), 1)
+        return 1 / (self.width * varying * (moments.variance + self.variance_floor))
+
+    def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
+        """The new critic and the advantages. Here, returns less their mean at the same time."""
+        returns = self.returns(rollout, jnp.zeros_like(rollout.reward), 1.0)
+        return None, (returns - (returns.mean(1, keepdims=True) if self.envs > 1 else 0)).ravel()
+
+    def returns(self, rollout: Rollout, next_value: Array, lambda_: float) -> Array:
+        ends = rollout.terminated, rollout.done
+        return lambda_returns(self.shaped(rollout.reward), next_value, *ends, self.gamma, lambda_)
+
+    def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
+        return {}
+
+    def improve(
+        self, actor: Sparse, rollout: Rollout, advantage: Array, deviation: Array, progress: Array
+    ) -> Sparse:
+        features, noise = actor.features(_rows(rollout.obs.own)), _rows(rollout.extras)
+        natural = compatible_critic(features, noise, advantage - advantage.mean(), self.actor_ridge)
+        change = features @ natural
+        if self.actor_rate is not None:
+            fitted = (change * noise).sum(1, keepdims=True)
+            return actor.moved(self.actor_rate * correlate(features, fitted * noise / deviation))
         kl = self.first_kl * (self.last_kl / self.first_kl) ** progress
-        step = state.deviation * kl_step(features @ direction, kl)
-        actor = actor.shifted(step * whitener.T @ direction)
-        metrics = {
-            "actor_centres": actor.live.sum(),
-            "critic_centres": critic.live.sum(),
-            "feature_weights": precision / critic.precision,
-        }
-        return ActorCritic(actor, critic, self._deviation(progress)), metrics
-
-    def fit_critic(
-        self, critic: Expansion, candidates: Float[Array, "c d"], rollout: Rollout
-    ) -> tuple[Expansion, Float[Array, " n"]]:
-        """The value critic, and centred advantages under it.
-
-        Eq. 8's plain step barely moves the critic. This is TD(lambda), preconditioned by the
-        features' covariance.
-        """
-        critic, whitener = sparsify(critic, candidates, critic.precision, self.ald_tolerance)
-        now = critic.bumps(jax.lax.collapse(rollout.obs.own, 0, -1))
-        after = critic.bumps(jax.lax.collapse(rollout.next_obs.own, 0, -1))
-        features = now @ whitener.T
-        factor = _ridge_factor(features, self.critic_ridge)
-
-        def advantage(critic: Expansion) -> Float[Array, "n 1"]:
-            next_value = (after @ critic.weights).reshape(rollout.reward.shape)
-            ends = rollout.terminated, rollout.done
-            returns = lambda_returns(rollout.reward, next_value, *ends, self.gamma, self.gae_lambda)
-            return returns.reshape(-1, 1) - now @ critic.weights
-
-        def sweep(_: Array, critic: Expansion) -> Expansion:
-            slope = (advantage(critic).T @ features).T / len(features)
-            return critic.shifted(whitener.T @ cho_solve(factor, slope))
-
-        critic = jax.lax.fori_loop(0, self.critic_sweeps, sweep, critic)
-        errors = advantage(critic)[:, 0]
-        return critic, errors - errors.mean()
-
-    def feature_weights(self, shapley: Float[Array, "n d"]) -> Float[Array, " d"]:
-        """The diagonal of W in Eq. 3: mean |phi_i|, scaled to a mean of 1, with a floor.
-
-        The paper uses phi itself, which is signed, differs by state and is in units of reward.
-        """
-        size = jnp.abs(shapley).mean(0) + 1e-12
-        return jnp.maximum(size / size.mean(), self.weight_floor)
+        return actor.moved(deviation * kl_step(change, kl) * natural)
 
     def _deviation(self, progress: Float[Array, ""]) -> Float[Array, ""]:
         return jnp.sqrt(self.first_variance + progress * (self.last_variance - self.first_variance))
 
 
-def compatible_critic(
-    features: Float[Array, "n q"],
-    noise: Float[Array, "n A"],
-    advantage: Float[Array, " n"],
-    ridge: float,
-) -> Float[Array, "q A"]:
-    """Eq. 5: fits A(s, a) = noise . g(s) by ridge regression. Then g is the natural gradient.
+class AdvancedAc(RkhsAc):
+    """RSA2C without SHAP: a kernel actor with advantage and value critics."""
 
-    The noise has unit covariance, so all action dimensions share the features' covariance in
-    place of each having its own Fisher matrix.
-    """
-    slope = ((advantage[:, None] * noise).T @ features).T / len(features)
-    scale = jnp.sqrt((noise**2).mean(1, keepdims=True))
-    return cho_solve(_ridge_factor(scale * features, ridge), slope)
+    gae_lambda: Share = 0.95
+    critic_ridge: PositiveFloat = 1e-4
+    critic_sweeps: PositiveInt = 3
+    """TD(lambda) steps on each rollout."""
+    critic_rate: PositiveFloat | None = None
+    """The size of a plain step on the summed gradient, in place of the preconditioned one."""
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
+        return replace(
+            super().init(key, spec), critic=Sparse.empty(self.capacity, spec.own_width, 1)
+        )
+
+    def criticise(self, critic: Sparse, rollout: Rollout) -> tuple[Sparse, Float[Array, " n"]]:
+        """TD(lambda), preconditioned: the plain step of Eq. 8 barely moves the critic."""
+        now, after = (critic.function.bumps(_rows(o.own)) for o in (rollout.obs, rollout.next_obs))
+        features = now @ critic.whitener.T
+        if self.critic_rate is None:
+            scale = preconditioner(features, self.critic_ridge)
+        else:
+            scale = partial(jnp.multiply, self.critic_rate * len(features))
+
+        def advantage(weights: Array) -> Float[Array, "n 1"]:
+            next_value = (after @ weights).reshape(rollout.reward.shape)
+            return _rows(self.returns(rollout, next_value, self.gae_lambda)) - now @ weights
+
+        def sweep(_: Array, critic: Sparse) -> Sparse:
+            return critic.moved(scale(correlate(features, advantage(critic.function.weights))))
+
+        critic = jax.lax.fori_loop(0, self.critic_sweeps, sweep, critic)
+        return critic, advantage(critic.function.weights)[:, 0]
 
 
-def kl_step(change: Float[Array, "n A"], kl: Float[Array, ""]) -> Float[Array, ""]:
-    """The multiple of `change`, in standard deviations, that moves a Gaussian by a mean of `kl`."""
-    return jnp.sqrt(2 * kl / ((change**2).sum(1).mean() + 1e-20))
+class Rsa2c(AdvancedAc):
+    """The actor's kernel weighs each coordinate by its Shapley values under the value critic."""
+
+    explained: PositiveInt = 32
+    """States whose Shapley values are averaged into the weights."""
+    background: PositiveInt = 16
+    """States that stand in for absent coordinates."""
+    weight_floor: PositiveFloat = 0.1
+    """The least weight of a coordinate, where the mean is 1."""
+    weight_rate: Share = 0.1
+    """How far the weights move towards the newest Shapley values at each refresh."""
+
+    @abstractmethod
+    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
+        """The Shapley values of f at `states`."""
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
+        blank = jnp.zeros((self.explained, spec.own_width))
+        explanation = {"feature_weights": blank[0] + 1, "shapley": blank, "explained": blank}
+        return replace(super().init(key, spec), explanation=explanation)
+
+    def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
+        """The diagonal of W in Eq. 3 follows mean |phi_i|, scaled to a mean of 1, with a floor.
+
+        The paper uses phi itself, which is signed, differs by state and is in units of reward.
+        """
+
+        def refresh() -> Metrics:
+            state_key, coalition_key = jax.random.split(key)
+            drawn = jax.random.choice(state_key, states, (self.explained + self.background,))
+            explained, background = jnp.split(drawn, [self.explained])
+            values = self.attribute(coalition_key, critic.function, explained, background)
+            size = jnp.abs(values).mean(0) + 1e-12
+            weights = state.explanation["feature_weights"]
+            weights += self.weight_rate * ((size / size.mean()).clip(self.weight_floor) - weights)
+            return {"feature_weights": weights, "shapley": values, "explained": explained}
+
+        return self.when_due(state, refresh, state.explanation)
 
 
-def _ridge_factor(features: Float[Array, "n q"], ridge: float) -> Any:
-    covariance = features.T @ features / len(features)
-    return cho_factor(covariance + ridge * jnp.eye(len(covariance)), lower=True)
+class Rsa2cKme(Rsa2c):
+    """Kernel actor-critic with RKHS-SHAP feature weights from marginal expectations (RSA2C)."""
+
+    nodes: PositiveInt = 4
+    """Quadrature nodes. The Shapley values are exact up to twice as many coordinates."""
+
+    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
+        return shapley.marginal_shapley(f, states, background, self.nodes)
+
+
+class Rsa2cCme(Rsa2c):
+    """Kernel actor-critic with RKHS-SHAP feature weights from conditional expectations (RSA2C)."""
+
+    conditioning_ridge: PositiveFloat = 1e-3
+    pairs_per_coordinate: int = Field(8, ge=2)
+    """Beyond 10 coordinates, Shapley values are estimated from this many pairs of coalitions."""
+
+    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
+        game = shapley.conditional_game(f, states, background, self.conditioning_ridge)
+        d = states.shape[1]
+        if d <= shapley.ENUMERATE_UP_TO:
+            return shapley.enumerated_shapley(game, d)
+        return shapley.sampled_shapley(game, d, key, self.pairs_per_coordinate * d)[0]
+
+
+def _rows(values: Array) -> Array:
+    return jax.lax.collapse(values, 0, -1)
+
+
+_TUNED: dict[str, dict[str, Any]] = {
+    "pendulum": {
+        "envs": 10,
+        "rollout": 200,
+        "capacity": 384,
+        "refresh_every": 1,
+        "kernel_variance": 0.8,
+        "first_variance": 0.0875,
+        "last_variance": 0.0625,
+        "first_kl": 0.05,
+        "last_kl": 0.002,
+        "gae_lambda": 0.9,
+    },
+    "walker": {
+        "capacity": 1024,
+        "refresh_every": 5,
+        "candidates": 512,
+        "first_variance": 0.25,
+        "last_variance": 0.08,
+        "last_kl": 0.03,
+    },
+    "ant": {
+        "capacity": 1024,
+        "refresh_every": 5,
+        "candidates": 512,
+        "width": 1.0,
+        "first_variance": 0.1,
+        "last_variance": 0.03,
+        "last_kl": 0.05,
+        "explained": 16,
+    },
+}
+
+# Tables 6 to 8, with one episode's steps to an update. Pendulum's variances are divided by 4,
+# because its actions are bounded by 2.
+_PAPER: dict[str, Any] = {
+    "envs": 1,
+    "rollout": 200,
+    "gamma": 0.99,
+    "refresh_every": 1,
+    "gae_lambda": 0.0,
+    "critic_sweeps": 1,
+    "weight_rate": 1.0,
+    "restart_after": None,
+    "reward_knee": None,
+    "capacity": 384,
+    "kernel_variance": 0.8,
+    "first_variance": 0.0875,
+    "last_variance": 0.0625,
+    "critic_rate": 0.01,
+    "actor_rate": 0.25,
+}
+_PAPER_BY_TASK: dict[str, dict[str, Any]] = {
+    "walker": {
+        "capacity": 1024,
+        "kernel_variance": 3.0,
+        "first_variance": 0.9,
+        "last_variance": 0.4,
+        "critic_rate": 0.005,
+        "actor_rate": 0.08,
+    },
+    "ant": {
+        "capacity": 4096,
+        "kernel_variance": 10.0,
+        "first_variance": 1.0,
+        "last_variance": 0.3,
+        "critic_rate": 0.05,
+        "actor_rate": 0.25,
+    },
+}

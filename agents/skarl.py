@@ -23,7 +23,7 @@ from pydantic import (
 from shiftbench.agents.parts.cylindrical import CylindricalQ, generated_weights
 from shiftbench.agents.parts.kernel_names import KernelName, named_kernel
 from shiftbench.agents.parts.mixers import MixerName, make_mixer
-from shiftbench.agents.parts.networks import Mlp, stepped
+from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.q_learning import ADAM, Clock, Model, QLearner, QState
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
@@ -128,8 +128,8 @@ class Skarl(QLearner):
     ) -> tuple[Model, PyTree, Array]:
         """Eq. 7, on two time scales: the kernel functions' step size falls the faster."""
         age = 1 + clock.updates / self.decay_updates
-        network_rate = self.learning_rate * age**-0.6 * self.fade(clock.progress)
-        kernel_rate = self.kernel_rate * age**-0.8 * self.fade(clock.progress)
+        network_rate = faded(self.learning_rate, self.final_rate, clock.progress) * age**-0.6
+        kernel_rate = faded(self.kernel_rate, self.final_rate, clock.progress) * age**-0.8
         networks, g = _replace_functions(model, None), _functions(model)
 
         if self.gradient == "euclidean":

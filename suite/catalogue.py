@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from shiftbench.suite.errors import unknown
+from shiftbench.suite.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from shiftbench.suite.interfaces import Agent, Task
+    from shiftbench.suite.interfaces import Agent, BaseTask
 
 Kind = Literal["agent", "task"]
 
@@ -22,24 +22,27 @@ def installed(kind: Kind) -> dict[str, EntryPoint]:
 
 
 def canonical(kind: Kind, name: str) -> str:
-    """The installed name that `name` spells, in whatever case."""
-    plain = name.strip().lower()
-    if plain not in installed(kind):
+    """The installed name that `name` spells, in whatever case. An ID after a colon keeps its."""
+    family, colon, identifier = name.strip().partition(":")
+    if family.lower() not in installed(kind) or (colon and kind == "agent"):
         raise unknown(kind, name, installed(kind))
-    return plain
+    return family.lower() + colon + identifier
 
 
 def agent_class(name: str) -> type["Agent"]:
     return installed("agent")[canonical("agent", name)].load()
 
 
-def task_class(name: str) -> type["Task"]:
-    return installed("task")[canonical("task", name)].load()
+def task_class(name: str) -> type["BaseTask"]:
+    return installed("task")[canonical("task", name).partition(":")[0]].load()
 
 
-def make_task(name: str, /, **options: Any) -> "Task":
+def make_task(name: str, /, **options: Any) -> "BaseTask":
     """A task by name, with its options validated: `make_task("target", n_agents=64)`."""
-    return task_class(name).parse(options)
+    kind, (family, colon, identifier) = task_class(name), name.strip().partition(":")
+    if bool(colon) != ("id" in kind.model_fields):
+        raise InputError(f"write {family!r}" if colon else f"write '{family}:ID', naming the task")
+    return kind.parse(options | ({"id": identifier} if colon else {}))
 
 
 def builtin_scenarios() -> Mapping[str, Path]:

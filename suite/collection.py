@@ -1,4 +1,6 @@
-"""Collects rollouts from a batch of compiled environments."""
+"""Collects rollouts from a batch of compiled environments. `hosting` shares the parts."""
+
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -6,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite.environment import Environment, Episode, where
-from shiftbench.suite.interfaces import Learner, Rollout
+from shiftbench.suite.interfaces import Learner, Outcome, Rollout, Task
 
 
 class Actors(eqx.Module):
@@ -27,52 +29,82 @@ class Finished(eqx.Module):
     def none() -> "Finished":
         return Finished(jnp.zeros((), int), jnp.zeros(()))
 
+    @staticmethod
+    def among(score: Array, done: Array) -> "Finished":
+        return Finished(done.sum(), score.sum(where=done))
+
     def __add__(self, other: "Finished") -> "Finished":
         return Finished(self.count + other.count, self.score + other.score)
 
 
+class Decision(NamedTuple):
+    memory: PyTree
+    action: Array
+    extras: PyTree
+
+
 def idle_actors(key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree) -> Actors:
-    """Blank actors whose episodes are over, so that the reset is compiled in `collect` alone."""
-    shapes = eqx.filter_eval_shape(_start_actors, key, env, agent, state)
+    """Blank actors whose episodes are over, so that the reset is compiled in one place alone."""
+    task, (_, batch) = env.task, agent.rollout_shape(env.task.spec)
+    keys = jax.random.split(key, batch)
+    if isinstance(task, Task):
+        starts = jax.eval_shape(jax.vmap(task.reset), keys)
+    else:
+        starts = jnp.zeros((batch, task.spec.own_width))
+    shapes = eqx.filter_eval_shape(fresh_actors, keys, env, agent, state, starts)
     blank = jax.tree.map(jnp.zeros_like, shapes)
     return Actors(blank.episodes, blank.memory, ~blank.over)
+
+
+def fresh_actors(
+    keys: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree, starts: PyTree
+) -> Actors:
+    memory = agent.policy(state).initial_memory(env.task.spec.n_agents)
+    return jax.vmap(lambda *start: Actors(env.begin(*start), memory, jnp.array(False)))(
+        keys, starts
+    )
+
+
+def decide(keys: PRNGKeyArray, agent: Learner, state: PyTree, actors: Actors) -> Decision:
+    explore = jax.vmap(lambda key, memory, obs: agent.explore(key, state, memory, obs))
+    return Decision(*explore(keys, actors.memory, actors.episodes.obs))
+
+
+def record(
+    actors: Actors, decision: Decision, episodes: Episode, outcome: Outcome, cut: Bool[Array, " B"]
+) -> tuple[Actors, Rollout]:
+    """The actors after a step, and that step of the rollout. `cut` marks time limits."""
+    step = Rollout(
+        obs=actors.episodes.obs,
+        action=decision.action,
+        reward=outcome.reward,
+        next_obs=episodes.obs,
+        terminated=outcome.terminated,
+        truncated=cut & ~outcome.terminated,
+        extras=decision.extras,
+    )
+    return Actors(episodes, decision.memory, step.done), step
 
 
 def collect(
     key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree, actors: Actors
 ) -> tuple[Actors, Rollout, Finished]:
     """One rollout. After an episode ends, the next step is the first of a new one."""
-    length, batch = agent.rollout_shape(env.task.spec)
-
-    def interact(keys: PRNGKeyArray, actor: Actors) -> tuple[Actors, Rollout]:
-        obs = actor.episodes.obs
-        memory, action, extras = agent.explore(keys[0], state, actor.memory, obs)
-        episode, outcome = env.step(keys[1], actor.episodes, action)
-        truncated = env.out_of_time(episode) & ~outcome.terminated
-        step = Rollout(
-            obs, action, outcome.reward, episode.obs, outcome.terminated, truncated, extras
-        )
-        return Actors(episode, memory, step.done), step
+    task, (length, batch) = env.task, agent.rollout_shape(env.task.spec)
+    assert isinstance(task, Task)
 
     def advance(actors: Actors, keys: PRNGKeyArray) -> tuple[Actors, PyTree]:
+        def restarted() -> Actors:
+            fresh = fresh_actors(keys[0], env, agent, state, jax.vmap(task.reset)(keys[1]))
+            return where(actors.over, fresh, actors)
+
         # A reset costs more than a step, so the batch pays for it only when an episode is over.
-        running = jax.lax.cond(
-            actors.over.any(),
-            lambda: where(actors.over, _start_actors(keys[0, 2], env, agent, state), actors),
-            lambda: actors,
-        )
-        moved, step = jax.vmap(interact)(keys[:, :2], running)
-        return moved, (step, moved.episodes.score)
+        running = jax.lax.cond(actors.over.any(), restarted, lambda: actors)
+        decision = decide(keys[2], agent, state, running)
+        episodes, outcome = jax.vmap(env.step)(keys[3], running.episodes, decision.action)
+        moved, step = record(running, decision, episodes, outcome, env.out_of_time(episodes))
+        return moved, (step, episodes.score)
 
-    keys = jax.random.split(key, (length, batch, 3))
-    actors, history = jax.lax.scan(advance, actors, keys)
+    actors, history = jax.lax.scan(advance, actors, jax.random.split(key, (length, 4, batch)))
     rollout, score = history
-    return actors, rollout, Finished(rollout.done.sum(), score.sum(where=rollout.done))
-
-
-@eqx.filter_jit
-def _start_actors(key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree) -> Actors:
-    _, batch = agent.rollout_shape(env.task.spec)
-    memory = agent.policy(state).initial_memory(env.task.spec.n_agents)
-    keys = jax.random.split(key, batch)
-    return jax.vmap(lambda key: Actors(env.reset(key), memory, jnp.array(False)))(keys)
+    return actors, rollout, Finished.among(score, rollout.done)

@@ -1,12 +1,14 @@
-"""Compiles programs ahead of their use, so that compiling and running are timed apart."""
+"""Compiles programs on first use, and times compiling apart from running."""
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import equinox as eqx
 import jax
+from jaxtyping import PyTree
 from platformdirs import user_cache_path
 
 _KEPT = 64
@@ -23,33 +25,50 @@ def configure_jax() -> None:
 
 
 class Compiler:
-    """Compiles each program once a process, and adds up the time that takes."""
+    """Compiles each program once a process, and keeps the two clocks."""
 
     def __init__(self) -> None:
-        self.seconds = 0.0
+        self.compile_seconds = 0.0
+        self.run_seconds = 0.0
 
-    def __call__(
-        self, function: Callable[..., Any], *args: Any, donate: bool = False
+    def bind(
+        self, function: Callable[..., Any], fixed: PyTree, donate: bool = False
     ) -> Callable[..., Any]:
-        """`function`, compiled for arguments like `args`. Whatever is not an array is static.
+        """`function(fixed, ...)`, compiled for the arguments of its first call.
 
-        With `donate`, a call may overwrite every argument but the first.
+        Whatever in `fixed` is not an array is static. The other arguments and the result hold
+        arrays only. With `donate`, a call may overwrite those arguments.
         """
-        leaves, structure = jax.tree.flatten(args)
-        kinds = tuple(jax.typeof(leaf) if eqx.is_array(leaf) else leaf for leaf in leaves)
-        signature = function, donate, structure, kinds
-        if signature not in _programs:
+        leaves, structure = jax.tree.flatten(fixed)
+        arrays, static = eqx.partition(leaves, eqx.is_array)
+        program = None
+
+        def traced(arrays: list[Any], args: tuple[Any, ...]) -> Any:
+            return function(jax.tree.unflatten(structure, eqx.combine(arrays, static)), *args)
+
+        def call(*args: Any) -> Any:
+            nonlocal program
+            if program is None:
+                inputs, layout = jax.tree.flatten((arrays, args))
+                key = function, donate, structure, tuple(static), layout, *map(jax.typeof, inputs)
+                jitted = jax.jit(traced, donate_argnums=1 if donate else ())
+                program = self._compiled(key, lambda: jitted.lower(arrays, args).compile())
+            return program(arrays, args)
+
+        return call
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Adds the time inside, less any compiling, to `run_seconds`. Block before leaving."""
+        began = time.perf_counter() - self.compile_seconds
+        yield
+        self.run_seconds += time.perf_counter() - self.compile_seconds - began
+
+    def _compiled(self, key: Any, build: Callable[[], Any]) -> Callable[..., Any]:
+        if key not in _programs:
             began = time.perf_counter()
-            jitted: Any = eqx.filter_jit(function, donate="all-except-first" if donate else "none")
-            _programs[signature] = jitted.lower(*args).compile()
-            self.seconds += time.perf_counter() - began
+            _programs[key] = build()
+            self.compile_seconds += time.perf_counter() - began
             if len(_programs) > _KEPT:
                 del _programs[next(iter(_programs))]
-        return _programs[signature]
-
-
-def timed(program: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    """The result of a call, and the seconds until the device has finished it."""
-    began = time.perf_counter()
-    result = jax.block_until_ready(program(*args))
-    return result, time.perf_counter() - began
+        return _programs[key]

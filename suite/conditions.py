@@ -6,7 +6,7 @@ from itertools import chain
 
 from shiftbench.suite import catalogue
 from shiftbench.suite.errors import InputError, unknown, within
-from shiftbench.suite.interfaces import Task
+from shiftbench.suite.interfaces import BaseTask
 from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Condition, Settings
 from shiftbench.suite.scenario import AgentTable, Budget, DeployTable, Scenario
@@ -20,7 +20,7 @@ class Training:
     """One combination of a `[[tasks]]` table."""
 
     name: str
-    task: Task
+    task: BaseTask
     shifts: Shifts
     steps: int
     steps_swept: bool
@@ -48,14 +48,15 @@ def trainings(scenario: Scenario) -> list[Training]:
 def scope(table: AgentTable | DeployTable, tasks: Iterable[str]) -> set[str]:
     """The scenario's tasks that a table is for: those that it lists, or else all."""
     present = set(tasks)
-    listed = {name.strip().lower() for name in table.tasks or present}
+    listed = {catalogue.canonical("task", name) for name in table.tasks or present}
     for name in sorted(listed - present):
         raise unknown("task of this scenario", name, present)
     return listed
 
 
 def _settable(task: str) -> list[str]:
-    return [*catalogue.task_class(task).model_fields, *Shifts.model_fields]
+    fields = catalogue.task_class(task).model_fields
+    return [*(key for key, field in fields.items() if not field.exclude), *Shifts.model_fields]
 
 
 def _expand(scenario: Scenario, place: str, name: str) -> Iterator[Training]:
@@ -79,7 +80,7 @@ def _expand(scenario: Scenario, place: str, name: str) -> Iterator[Training]:
         )
 
 
-def _build(name: str, settings: Settings) -> tuple[Task, Shifts]:
+def _build(name: str, settings: Settings) -> tuple[BaseTask, Shifts]:
     shifts = {key: value for key, value in settings.items() if key in Shifts.model_fields}
     options = {key: value for key, value in settings.items() if key not in shifts}
     return catalogue.make_task(name, **options), Shifts.parse(shifts)
@@ -110,6 +111,6 @@ def _conditions(name: str, trained: Settings, deploys: dict[str, DeployTable]) -
     return list(found.values())
 
 
-def _widths(task: Task) -> object:
+def _widths(task: BaseTask) -> object:
     """The part of a task's spec that a trained policy depends on."""
     return replace(task.spec, n_agents=0, horizon=0, test_horizon=0, scripted=None)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from shiftbench.suite.interfaces import Obs, Outcome, Task
+from shiftbench.suite.interfaces import BaseTask, Obs, Outcome, Task
 from shiftbench.suite.shifts import Shifts
 
 
@@ -25,27 +25,28 @@ class Episode(eqx.Module):
 class Environment(eqx.Module):
     """Shift strengths are arrays, so one compiled program serves a whole sweep over them."""
 
-    task: Task = eqx.field(static=True)
+    task: BaseTask = eqx.field(static=True)
     horizon: int = eqx.field(static=True)
     obs_noise_var: Float[Array, ""]
 
-    def __init__(self, task: Task, shifts: Shifts, horizon: int) -> None:
+    def __init__(self, task: BaseTask, shifts: Shifts, horizon: int) -> None:
         self.task = task
         self.horizon = horizon
         self.obs_noise_var = jnp.asarray(shifts.obs_noise_var, jnp.float32)
-
-    def reset(self, key: PRNGKeyArray) -> Episode:
-        state_key, sensor_key = jax.random.split(key)
-        return self.begin(sensor_key, self.task.reset(state_key))
 
     def begin(self, key: PRNGKeyArray, state: Any) -> Episode:
         return Episode(state, self._observe(key, state), jnp.zeros((), int), jnp.zeros(()))
 
     def step(self, key: PRNGKeyArray, episode: Episode, action: Array) -> tuple[Episode, Outcome]:
+        assert isinstance(self.task, Task)
         task_key, sensor_key = jax.random.split(key)
         state, outcome = self.task.step(task_key, episode.state, action)
-        obs = self._observe(sensor_key, state)
-        return Episode(state, obs, episode.time + 1, episode.score + outcome.reward.mean()), outcome
+        return self.arrive(sensor_key, episode, state, outcome), outcome
+
+    def arrive(self, key: PRNGKeyArray, episode: Episode, state: Any, outcome: Outcome) -> Episode:
+        """The half of a step that follows the simulator, whether compiled or on the host."""
+        score = episode.score + self.task.discount**episode.time * outcome.reward.mean()
+        return Episode(state, self._observe(key, state), episode.time + 1, score)
 
     def out_of_time(self, episode: Episode) -> Bool[Array, "*batch"]:
         return episode.time >= self.horizon

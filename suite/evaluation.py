@@ -1,19 +1,20 @@
 """Deploys a policy under one condition, on episodes that are the same for everyone."""
 
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite import streams
-from shiftbench.suite.compilation import Compiler, timed
+from shiftbench.suite.compilation import Compiler
+from shiftbench.suite.cost import decision_cost
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.finite import require_finite
-from shiftbench.suite.flops import count_flops
-from shiftbench.suite.interfaces import Metrics, Obs, Policy, Task
+from shiftbench.suite.hosting import Reply, Simulators, arrive
+from shiftbench.suite.interfaces import BaseTask, HostTask, Metrics, Obs, Policy, Task
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.records import Deployment, Split
 from shiftbench.suite.shifts import Shifts
@@ -22,76 +23,112 @@ from shiftbench.suite.streams import Role
 FIRST_EPISODE: dict[Split, int] = {"test": 0, "validation": 1_000_000}
 AGENTS_AT_ONCE = 1024
 EPISODES_AT_ONCE = 32
-TIMED_DECISIONS = 2048
+
+
+class Trial(NamedTuple):
+    """A policy and a batch of numbered episodes."""
+
+    policy: Policy
+    env: Environment
+    seed: Int[Array, ""]
+    numbers: Int[Array, " B"]
+
+    def keys(self, time: Array | int) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+        """For the policy, and for the task and its shifts, which the seed does not affect."""
+
+        def of_episode(number: Array) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+            own = jax.random.fold_in(streams.key(self.seed, Role.POLICY), number)
+            shared = streams.key(number, Role.EPISODE_STEPS)
+            return jax.random.fold_in(own, time), jax.random.fold_in(shared, time)
+
+        return jax.vmap(of_episode)(self.numbers)
+
+
+class Playing(NamedTuple):
+    episodes: Episode
+    memory: PyTree
+    over: Array
 
 
 def deploy(
-    policy: Policy, task: Task, shifts: Shifts, seed: int, episodes: int, split: Split = "test"
+    policy: Policy, task: BaseTask, shifts: Shifts, seed: int, episodes: int, split: Split = "test"
 ) -> Deployment:
     """Scores `policy`. Its own random choices are all that `seed` affects."""
-    env = Environment(task, shifts, task.spec.test_horizon)
-    compiler = Compiler()
+    env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
     # The batch depends on the task alone, so an episode's result never depends on their number.
     batch = int(np.clip(AGENTS_AT_ONCE // task.spec.n_agents, 1, EPISODES_AT_ONCE))
-    seconds, batches = 0.0, []
+    parts = []
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
-        args = policy, env, np.array(seed, np.uint32), numbers, task.draw_starts(numbers)
-        (metrics, obs), spent = timed(compiler(_play_batch, *args), *args)
-        seconds += spent
-        batches.append(jax.device_get(metrics))
-    scores = {name: np.concatenate([part[name] for part in batches])[:episodes] for name in metrics}
+        trial = Trial(policy, env, jnp.asarray(seed, jnp.uint32), jnp.asarray(numbers))
+        wanted = episodes - first
+        with compiler.running():
+            if isinstance(task, Task):
+                played = compiler.bind(_play, trial)(task.draw_starts(numbers))
+            else:
+                played = _play_on_host(compiler, trial, min(wanted, batch))
+            metrics, obs = jax.device_get(played)
+        parts.append({name: values[:wanted] for name, values in metrics.items()})
+    scores = {name: np.concatenate([part[name] for part in parts]) for name in metrics}
     require_finite(scores, "in deployment")
-    act_flops, act_seconds = _decision_cost(compiler, policy, obs)
+    act_flops, act_seconds = decision_cost(policy, obs)
     return Deployment(
         episodes={name: values.astype(float).tolist() for name, values in scores.items()},
-        seconds=seconds,
-        compile_seconds=compiler.seconds,
+        seconds=compiler.run_seconds,
+        compile_seconds=compiler.compile_seconds,
         act_flops=act_flops,
         act_seconds=act_seconds,
         machine=this_machine(),
     )
 
 
-def _play_batch(
-    policy: Policy, env: Environment, seed: Array, numbers: Int[Array, " B"], drawn: PyTree
-) -> tuple[Metrics, Obs]:
+def _begin(trial: Trial, starts: PyTree) -> Playing:
+    memory = trial.policy.initial_memory(trial.env.task.spec.n_agents)
+    begin = jax.vmap(lambda *start: Playing(trial.env.begin(*start), memory, jnp.array(False)))
+    return begin(trial.keys(0)[1], starts)
+
+
+def _act(trial: Trial, time: Array, playing: Playing) -> tuple[PyTree, Array]:
+    return jax.vmap(trial.policy.act)(trial.keys(time)[0], playing.memory, playing.episodes.obs)
+
+
+def _continue(playing: Playing, moved: Episode, memory: PyTree, ended: Array) -> Playing:
+    """An episode that is over stays as it ended."""
+    return Playing(where(playing.over, playing.episodes, moved), memory, playing.over | ended)
+
+
+def _score(trial: Trial, playing: Playing) -> tuple[Metrics, Obs]:
     """Each episode's metrics, and one last observation to time the policy on."""
-    ended = jax.vmap(lambda *episode: _play(policy, env, seed, *episode))(numbers, drawn)
-    metrics = {**jax.vmap(env.task.metrics)(ended.state), "return": ended.score}
+    ended = playing.episodes
+    metrics = {**jax.vmap(trial.env.task.metrics)(ended.state), "return": ended.score}
     return metrics, jax.tree.map(lambda field: field[0], ended.obs)
 
 
-def _play(policy: Policy, env: Environment, seed: Array, number: Array, drawn: PyTree) -> Episode:
-    def advance(carry: Any, keys: tuple[PRNGKeyArray, PRNGKeyArray]) -> tuple[Any, None]:
-        episode, memory, over = carry
-        memory, action = policy.act(keys[0], memory, episode.obs)
-        moved, outcome = env.step(keys[1], episode, action)
-        return (where(over, episode, moved), memory, over | outcome.terminated), None
+def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
+    def advance(time: Array, playing: Playing) -> Playing:
+        memory, action = _act(trial, time, playing)
+        moved, outcome = jax.vmap(trial.env.step)(trial.keys(time)[1], playing.episodes, action)
+        return _continue(playing, moved, memory, outcome.terminated)
 
-    policy_key = jax.random.fold_in(streams.key(seed, Role.POLICY), number)
-    env_keys = jax.random.split(streams.key(number, Role.EPISODE_STEPS), env.horizon + 1)
-    episode = env.begin(env_keys[0], env.task.start(drawn))
-    first = episode, policy.initial_memory(env.task.spec.n_agents), jnp.array(False)
-    keys = jax.random.split(policy_key, env.horizon), env_keys[1:]
-    return jax.lax.scan(advance, first, keys)[0][0]
+    assert isinstance(trial.env.task, Task)
+    playing = _begin(trial, jax.vmap(trial.env.task.start)(drawn))
+    return _score(trial, jax.lax.fori_loop(1, trial.env.horizon + 1, advance, playing))
 
 
-def _decision_cost(compiler: Compiler, policy: Policy, obs: Obs) -> tuple[float, float]:
-    """FLOPs and seconds for one agent's one decision, with the team deciding together."""
-    n_agents = len(obs.own)
-    repeats = max(TIMED_DECISIONS // n_agents, 2)
-    series = jax.tree.map(lambda field: np.repeat(np.asarray(field)[None], repeats, 0), obs)
-    program = compiler(_decide_in_turn, policy, series)
-    seconds = min(timed(program, policy, series)[1] for _ in range(3))
-    flops = count_flops(_decide_in_turn, policy, series)
-    return flops / (repeats * n_agents), seconds / (repeats * n_agents)
+def _observe(trial: Trial, time: Array, playing: Playing, memory: Any, reply: Reply) -> Playing:
+    moved, _ = arrive(trial.keys(time)[1], trial.env, playing.episodes, reply)
+    return _continue(playing, moved, memory, jnp.asarray(reply.terminated | reply.truncated))
 
 
-@eqx.filter_jit
-def _decide_in_turn(policy: Policy, series: Obs) -> Array:
-    """Loops on the device, so that Python's call overhead is not what gets timed."""
-    repeats, n_agents, _ = series.own.shape
-    inputs = jax.random.split(streams.key(0, Role.POLICY), repeats), series
-    memory = policy.initial_memory(n_agents)
-    return jax.lax.scan(lambda memory, x: policy.act(x[0], memory, x[1]), memory, inputs)[1]
+def _play_on_host(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics, Obs]:
+    """Plays the first `count` episodes of the batch. Episode i starts as `reset(seed=i)` does."""
+    assert isinstance(trial.env.task, HostTask)
+    act, observe = compiler.bind(_act, trial), compiler.bind(_observe, trial)
+    with closing(Simulators(trial.env.task, len(trial.numbers))) as simulators:
+        starts = simulators.reset(enumerate(trial.numbers.tolist()[:count]))
+        playing, time = compiler.bind(_begin, trial)(starts), np.int32(1)
+        while (live := np.flatnonzero(~np.asarray(playing.over)[:count])).size:
+            memory, action = act(time, playing)
+            playing = observe(time, playing, memory, simulators.step(action, live))
+            time += 1
+    return compiler.bind(_score, trial)(playing)

@@ -4,13 +4,16 @@ XLA's own cost analysis counts the body of a loop once, whatever its length. doc
 states the rules used here.
 """
 
+import re
 from collections.abc import Callable
 from math import log2, prod
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jaxtyping import Array, PyTree
 
 _ELEMENTWISE = frozenset(
     """abs acos acosh add add_any asin asinh atan atan2 atanh cbrt ceil clamp cos cosh digamma div
@@ -38,6 +41,14 @@ def count_flops(function: Callable[..., Any], *args: Any) -> float:
     return _program(eqx.filter_make_jaxpr(function)(*args)[0].jaxpr)
 
 
+def every(period: int, step: Array, compute: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
+    """`compute()` when `step` is a multiple of `period`. It is counted at 1 / period of its cost."""
+    if period == 1:
+        return compute()
+    with jax.named_scope(f"once_in_{period}"):
+        return jax.lax.cond(step % period == 0, compute, lambda: otherwise)
+
+
 def _program(jaxpr: Jaxpr) -> float:
     return sum(map(_equation, jaxpr.eqns), 0.0)
 
@@ -52,7 +63,8 @@ def _equation(equation: JaxprEqn) -> float:
     if name == "while":
         return _loop_bound(params["cond_jaxpr"].jaxpr) * sum(inner)
     if name == "cond":
-        return max(inner)
+        period = re.search(r"once_in_(\d+)", str(equation.source_info.name_stack))
+        return max(inner) / (int(period[1]) if period else 1)
     if inner and name not in _SCATTERS:
         return sum(inner)
     return _primitive(equation)

@@ -6,7 +6,7 @@ Everything is pure and unbatched: one episode with N agents. The harness adds th
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,6 +16,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Shaped
 
 from shiftbench.suite import streams
 from shiftbench.suite.options import Options
+
+if TYPE_CHECKING:
+    import gymnasium
 
 State = TypeVar("State")
 Metrics: TypeAlias = dict[str, Array]
@@ -73,6 +76,11 @@ class Box:
     low: tuple[float, ...]
     high: tuple[float, ...]
 
+    def scale(self, unit: Float[Array, "*batch A"]) -> Float[Array, "*batch A"]:
+        """Maps [-1, 1] onto the bounds."""
+        low, high = jnp.array(self.low), jnp.array(self.high)
+        return (high + low) / 2 + unit * (high - low) / 2
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -90,6 +98,8 @@ class Spec:
     broadcast_width: int = 0
     scripted: Callable[[Obs], Array] | None = None
     """The task's hand-written controller, for the `scripted` reference."""
+    names: tuple[str, ...] = ()
+    """What the coordinates of `own` are called, where they have names."""
 
     @property
     def action_count(self) -> int:
@@ -112,39 +122,49 @@ class Outcome(eqx.Module):
     terminated: Bool[Array, ""]
 
 
-class Task(Options, Generic[State]):
-    """A simulator. Its fields are the options that a scenario can set or sweep."""
+class BaseTask(Options):
+    """What compiled and host-stepped tasks share. Fields are options for scenarios to set."""
 
     version: ClassVar[int]
     """Raised whenever scores stop being comparable with earlier ones."""
     default_steps: ClassVar[int]
     default_episodes: ClassVar[int]
+    discount: ClassVar[float] = 1.0
+    """The discount in the reported return."""
 
     @property
     @abstractmethod
     def spec(self) -> Spec: ...
+
+    def sense(self, state: Any) -> PyTree:
+        """Sensor readings. Shifts disturb the float arrays, which must be in physical units."""
+        return state
+
+    def present(self, readings: PyTree) -> Obs:
+        """Scales and arranges readings for the agent."""
+        return Obs.alone(readings)
+
+    def observe(self, state: Any) -> Obs:
+        """The undisturbed observation."""
+        return self.present(self.sense(state))
+
+    def metrics(self, state: Any) -> Metrics:
+        """Scalars for the episode that ended in `state`, beyond its return."""
+        return {}
+
+    def track(self, policy: "Policy") -> Metrics:
+        """Measures of the policy to add to each point of the learning curve."""
+        return {}
+
+
+class Task(BaseTask, Generic[State]):
+    """A simulator written in JAX."""
 
     @abstractmethod
     def reset(self, key: PRNGKeyArray) -> State: ...
 
     @abstractmethod
     def step(self, key: PRNGKeyArray, state: State, action: Array) -> tuple[State, Outcome]: ...
-
-    @abstractmethod
-    def sense(self, state: State) -> PyTree:
-        """Sensor readings. Shifts disturb the float arrays, which must be in physical units."""
-
-    def present(self, readings: PyTree) -> Obs:
-        """Scales and arranges readings for the agent."""
-        return Obs.alone(readings)
-
-    def observe(self, state: State) -> Obs:
-        """The undisturbed observation."""
-        return self.present(self.sense(state))
-
-    def metrics(self, state: State) -> Metrics:
-        """Scalars for the episode that ended in `state`, beyond its return."""
-        return {}
 
     def draw_starts(self, episodes: np.ndarray) -> PyTree:
         """For each numbered evaluation episode, the argument of `start`. Runs outside `jit`."""
@@ -153,6 +173,14 @@ class Task(Options, Generic[State]):
     def start(self, drawn: PyTree) -> State:
         """The first state of an evaluation episode: the same for every agent and seed."""
         return self.reset(streams.key(drawn, streams.Role.EPISODE_START))
+
+
+class HostTask(BaseTask):
+    """A Gymnasium environment, stepped from Python. Its state is its observation vector."""
+
+    @abstractmethod
+    def make(self) -> "gymnasium.Env":
+        """A new environment that truncates its episodes at `spec.horizon`."""
 
 
 class Rollout(eqx.Module):
@@ -214,6 +242,10 @@ class Learner(Agent[State]):
     @abstractmethod
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         """(T, B): the steps in a rollout, and the environments that run side by side."""
+
+    def episode_limit(self, spec: Spec) -> int:
+        """A learner may cut its training episodes short."""
+        return spec.horizon
 
     @abstractmethod
     def explore(

@@ -11,11 +11,11 @@ import numpy as np
 from shiftbench.suite import catalogue, streams
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import RunFolder, read_arrays, write_arrays
-from shiftbench.suite.interfaces import Agent, Policy, Task
+from shiftbench.suite.interfaces import Agent, Policy, BaseTask
 from shiftbench.suite.records import RunConfig
 
 
-def rebuild(config: RunConfig) -> tuple[Task, Agent]:
+def rebuild(config: RunConfig) -> tuple[BaseTask, Agent]:
     """The task and the agent of a record. Its names can only be those of installed ones."""
     task = catalogue.make_task(config.task, **config.task_options)
     return task, catalogue.agent_class(config.agent).parse(config.agent_options)

@@ -114,7 +114,7 @@ class TrainingCost(Record):
     seconds: float
     compile_seconds: float
     flops: float
-    simulator_flops: float
+    simulator_flops: float | None
 
 
 class Machine(Record):
@@ -129,6 +129,7 @@ class Run(Stored):
     seed: int
     machine: Machine
     cost: TrainingCost | None
+    observation_names: list[str]
 
 
 class Deployment(Stored):

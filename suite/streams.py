@@ -14,6 +14,7 @@ class Role(IntEnum):
     EPISODE_START = 2
     EPISODE_STEPS = 3
     POLICY = 4
+    TRACKING = 5
 
 
 def key(number: int | Array, role: Role) -> PRNGKeyArray:

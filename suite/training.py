@@ -1,24 +1,25 @@
-"""The one training loop: compiled chunks of iterations, called from Python."""
+"""The one training loop: chunks of iterations, called from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PyTree
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite import streams
 from shiftbench.suite.collection import Actors, Finished, collect, idle_actors
-from shiftbench.suite.compilation import Compiler, timed
+from shiftbench.suite.compilation import Compiler
+from shiftbench.suite.cost import iteration_flops
 from shiftbench.suite.environment import Environment
 from shiftbench.suite.finite import require_finite
-from shiftbench.suite.flops import count_flops
-from shiftbench.suite.interfaces import Agent, Learner, Metrics, Policy, Task
+from shiftbench.suite.hosting import HostCollector
+from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Metrics, Policy, Rollout, Task
 from shiftbench.suite.records import TrainingCost
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.streams import Role
@@ -41,10 +42,36 @@ class Job(eqx.Module):
     agent: Learner = eqx.field(static=True)
     seed: Int[Array, ""]
     iterations: Int[Array, ""]
+    skeleton: PyTree
+    """The parts of the agent's state that are not arrays."""
+
+    def whole(self, arrays: PyTree) -> PyTree:
+        return eqx.combine(arrays, self.skeleton)
+
+    def keys(self, index: Int[Array, ""]) -> PRNGKeyArray:
+        """They depend on the iteration alone, so where the chunks end changes nothing."""
+        return jax.random.split(jax.random.fold_in(streams.key(self.seed, Role.TRAINING), index))
+
+
+class Carry(NamedTuple):
+    """What changes through a run."""
+
+    state: PyTree
+    """The arrays of the agent's state."""
+    actors: Actors
+
+
+class Report(NamedTuple):
+    finished: Finished
+    metrics: Metrics
+
+
+Advance = Callable[[Carry, int, int], tuple[Carry, Report]]
+"""Runs the iterations from one index up to another."""
 
 
 def train(
-    task: Task,
+    task: BaseTask,
     shifts: Shifts,
     agent: Agent,
     seed: int,
@@ -52,96 +79,102 @@ def train(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Trained:
     """Trains for as many whole iterations as fit in `steps`, and at least one."""
+    key = streams.key(seed, Role.AGENT_INIT)
     if not isinstance(agent, Learner):
-        state = agent.init(streams.key(seed, Role.AGENT_INIT), task.spec)
-        return Trained(agent.policy(state), {}, None)
+        return Trained(agent.policy(agent.init(key, task.spec)), {}, None)
 
     length, batch = agent.rollout_shape(task.spec)
     iterations = max(steps // (length * batch), 1)
-    env = Environment(task, shifts, task.spec.horizon)
-    job = Job(env, agent, jnp.asarray(seed, jnp.uint32), jnp.asarray(iterations))
-    compiler = Compiler()
-    (state, actors), seconds = timed(compiler(_start, job), job)
-    advance = compiler(_advance, (job, np.zeros(2, np.int32)), state, actors, donate=True)
+    shapes = eqx.filter_eval_shape(agent.init, key, task.spec)
+    skeleton = eqx.filter(shapes, lambda leaf: not isinstance(leaf, jax.ShapeDtypeStruct))
+    env = Environment(task, shifts, agent.episode_limit(task.spec))
+    job = Job(env, agent, jnp.asarray(seed, jnp.uint32), jnp.asarray(iterations), skeleton)
 
-    points = []
-    edges = np.linspace(0, iterations, min(iterations, CURVE_POINTS) + 1).round().astype(np.int32)
-    for span in pairwise(edges):
-        (state, actors, finished, metrics), spent = timed(
-            advance, (job, np.array(span)), state, actors
-        )
-        seconds += spent
-        done = int(span[1]) * length * batch
-        watched = {**metrics, "policy": agent.policy(state), "return": finished.score}
-        require_finite(watched, f"after {done:,} training steps")
-        score = float(finished.score) / int(finished.count) if int(finished.count) else np.nan
-        points.append({**jax.device_get(metrics), "steps": done, "return": score})
-        on_progress(span[1] / iterations)
+    compiler, points = Compiler(), []
+    edges = np.linspace(0, iterations, min(iterations, CURVE_POINTS) + 1).round().astype(int)
+    carry, track = compiler.bind(_start, job)(), compiler.bind(_track, job)
+    with _advancing(compiler, job) as advance:
+        for first, last in pairwise(edges.tolist()):
+            with compiler.running():
+                carry, report = jax.block_until_ready(advance(carry, first, last))
+            policy, done = agent.policy(job.whole(carry.state)), last * length * batch
+            finished, metrics = jax.device_get(report)
+            watched = {**metrics, "policy": policy, "return": finished.score}
+            require_finite(watched, f"after {done:,} training steps")
+            mean = finished.score / finished.count if finished.count else np.nan
+            points.append({**metrics, **track(carry.state), "steps": done, "return": mean})
+            on_progress(last / iterations)
 
-    learner_flops, simulator_flops = _iteration_flops(task, agent)
+    learner_flops, simulator_flops = iteration_flops(task, agent)
     cost = TrainingCost(
-        steps=iterations * length * batch,
-        seconds=seconds,
-        compile_seconds=compiler.seconds,
+        steps=done,
+        seconds=compiler.run_seconds,
+        compile_seconds=compiler.compile_seconds,
         flops=iterations * learner_flops,
-        simulator_flops=iterations * simulator_flops,
+        simulator_flops=simulator_flops and iterations * simulator_flops,
     )
     curve = {name: np.stack([point[name] for point in points]) for name in points[0]}
-    return Trained(agent.policy(state), curve, cost)
+    return Trained(policy, curve, cost)
 
 
-def _start(job: Job) -> tuple[PyTree, Actors]:
+@contextmanager
+def _advancing(compiler: Compiler, job: Job) -> Iterator[Advance]:
+    """Only the collection of a rollout has two forms."""
+    if isinstance(job.env.task, Task):
+        yield lambda carry, first, last: compiler.bind(
+            _chunk, (job, np.int32(first), np.int32(last)), donate=True
+        )(carry)
+        return
+
+    collector = HostCollector(compiler, job.env, job.agent, int(job.seed))
+
+    def advance(carry: Carry, first: int, last: int) -> tuple[Carry, Report]:
+        (state, actors), total = carry, Finished.none()
+        for index in np.arange(first, last, dtype=np.int32):
+            key = compiler.bind(_collection_key, job)(index)
+            actors, rollout, finished = collector(key, job.whole(state), actors)
+            state, metrics = compiler.bind(_update, (job, index, rollout), donate=True)(state)
+            total += finished
+        return Carry(state, actors), Report(total, metrics)
+
+    with closing(collector.simulators):
+        yield advance
+
+
+def _start(job: Job) -> Carry:
     key = streams.key(job.seed, Role.AGENT_INIT)
     state = job.agent.init(key, job.env.task.spec)
-    return state, idle_actors(key, job.env, job.agent, state)
+    return Carry(eqx.filter(state, eqx.is_array), idle_actors(key, job.env, job.agent, state))
 
 
-@eqx.filter_jit
-def _iterate(
-    job: Job, state: PyTree, actors: Actors, index: Int[Array, ""]
-) -> tuple[PyTree, Actors, Finished, Metrics]:
-    """The key depends on the iteration alone, so where the chunks end changes nothing."""
-    key = jax.random.fold_in(streams.key(job.seed, Role.TRAINING), index)
-    collect_key, update_key = jax.random.split(key)
-    actors, rollout, finished = collect(collect_key, job.env, job.agent, state, actors)
-    state, metrics = job.agent.update(update_key, state, rollout, index / job.iterations)
-    return state, actors, finished, metrics
+def _track(job: Job, state: PyTree) -> Metrics:
+    return job.env.task.track(job.agent.policy(job.whole(state)))
 
 
-def _advance(
-    chunk: tuple[Job, Int[Array, "2"]], state: PyTree, actors: Actors
-) -> tuple[PyTree, Actors, Finished, Metrics]:
-    """Runs a job's iterations from span[0] up to span[1]."""
-    job, span = chunk
-    arrays, static = eqx.partition(state, eqx.is_array)
-
-    def body(index: Array, carry: Any) -> Any:
-        arrays, actors, total, _ = carry
-        state, actors, finished, metrics = _iterate(job, eqx.combine(arrays, static), actors, index)
-        return eqx.filter(state, eqx.is_array), actors, total + finished, metrics
-
-    *_, metrics = eqx.filter_eval_shape(_iterate, job, state, actors, span[0])
-    first = arrays, actors, Finished.none(), jax.tree.map(jnp.zeros_like, metrics)
-    arrays, actors, finished, metrics = jax.lax.fori_loop(span[0], span[1], body, first)
-    return eqx.combine(arrays, static), actors, finished, metrics
+def _collection_key(job: Job, index: Array) -> PRNGKeyArray:
+    return job.keys(index)[0]
 
 
-@lru_cache(maxsize=64)
-def _iteration_flops(task: Task, agent: Learner) -> tuple[float, float]:
-    """The operations of one iteration: the learner's, and the simulator's without resets."""
-    length, _ = agent.rollout_shape(task.spec)
-    key = streams.key(0, Role.TRAINING)
-    env = Environment(task, Shifts(), task.spec.horizon)
-    state = eqx.filter_eval_shape(agent.init, key, task.spec)
-    actors = eqx.filter_eval_shape(idle_actors, key, env, agent, state)
-    _, rollout, _ = eqx.filter_eval_shape(collect, key, env, agent, state, actors)
+def _update(given: tuple[Job, Array, Rollout], state: PyTree) -> tuple[PyTree, Metrics]:
+    job, index, rollout = given
+    progress = index / job.iterations
+    state, metrics = job.agent.update(job.keys(index)[1], job.whole(state), rollout, progress)
+    return eqx.filter(state, eqx.is_array), metrics
 
-    def simulate(world: Any, action: Array) -> Any:
-        return task.observe(task.step(key, world, action)[0])
 
-    explore = eqx.filter_vmap(agent.explore, in_axes=(None, None, 0, 0))
-    action = jax.eval_shape(lambda actions: actions[0], rollout.action)
-    exploring = count_flops(explore, key, state, actors.memory, actors.episodes.obs)
-    updating = count_flops(agent.update, key, state, rollout, jnp.zeros(()))
-    simulating = count_flops(jax.vmap(simulate), actors.episodes.state, action)
-    return length * exploring + updating, length * simulating
+def _chunk(given: tuple[Job, Array, Array], carry: Carry) -> tuple[Carry, Report]:
+    job, first, last = given
+
+    @jax.jit
+    def iterate(index: Array, carry: Carry) -> tuple[Carry, Report]:
+        key, state = _collection_key(job, index), job.whole(carry.state)
+        actors, rollout, finished = collect(key, job.env, job.agent, state, carry.actors)
+        state, metrics = _update((job, index, rollout), carry.state)
+        return Carry(state, actors), Report(finished, metrics)
+
+    def body(index: Array, so_far: Any) -> tuple[Carry, Report]:
+        carry, report = iterate(index, so_far[0])
+        return carry, Report(so_far[1].finished + report.finished, report.metrics)
+
+    nothing = jax.tree.map(jnp.zeros_like, iterate.eval_shape(first, carry)[1])
+    return jax.lax.fori_loop(first, last, body, (carry, nothing))

@@ -52,7 +52,13 @@ def _train(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
     )
     save_policy(run, trained.policy)
     write_arrays(run.curve, trained.curve)
-    record = Run(config=config, seed=entry.seed, machine=this_machine(), cost=trained.cost)
+    record = Run(
+        config=config,
+        seed=entry.seed,
+        machine=this_machine(),
+        cost=trained.cost,
+        observation_names=list(task.spec.names),
+    )
     write_record(run.record, record)
 
 

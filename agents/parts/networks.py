@@ -37,3 +37,8 @@ class Mlp(eqx.Module):
 
 def stepped(parameters: PyTree, direction: PyTree, rate: Array) -> PyTree:
     return jax.tree.map(lambda value, slope: value - rate * slope, parameters, direction)
+
+
+def faded(rate: float, final_share: float, progress: Float[Array, ""]) -> Float[Array, ""]:
+    """A step size that falls linearly to `final_share` of itself over the budget."""
+    return rate * (1 - (1 - final_share) * progress)

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.mixers import Mixer
-from shiftbench.agents.parts.networks import Mlp, stepped
+from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.suite.interfaces import Discrete, Learner, Metrics, Obs, Policy, Rollout, Spec
@@ -166,7 +166,8 @@ class QLearner(Learner[QState]):
         """One gradient step on `loss`, which was built from `obs`."""
         value, gradient = jax.value_and_grad(loss)(model)
         direction, optimiser = ADAM.update(gradient, optimiser)
-        return stepped(model, direction, self.learning_rate * self.fade(clock.progress)), optimiser, value
-
-    def fade(self, progress: Float[Array, ""]) -> Float[Array, ""]:
-        return 1 - (1 - self.final_rate) * progress
+        return (
+            stepped(model, direction, faded(self.learning_rate, self.final_rate, clock.progress)),
+            optimiser,
+            value,
+        )

@@ -40,7 +40,6 @@ class Replay(eqx.Module):
         def zeros(steps: int, *shape: int, dtype: type = float) -> Array:
             return jnp.zeros((capacity, steps, *shape), dtype)
 
-        assert isinstance(spec.actions, Discrete)
         n, k = spec.n_agents, spec.neighbours
         obs = Obs(
             own=zeros(length + 1, n, spec.own_width),
@@ -49,7 +48,9 @@ class Replay(eqx.Module):
             broadcast=zeros(length + 1, n, spec.broadcast_width),
         )
         flags = (zeros(length, dtype=bool) for _ in range(3))
-        steps = Steps(obs, zeros(length, n, dtype=int), zeros(length, n), *flags)
+        discrete = isinstance(spec.actions, Discrete)
+        action = zeros(length, n, dtype=int) if discrete else zeros(length, n, spec.action_count)
+        steps = Steps(obs, action, zeros(length, n), *flags)
         return Replay(steps, jnp.zeros((), int))
 
     def add(self, rollout: Rollout) -> "Replay":

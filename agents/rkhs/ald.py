@@ -1,7 +1,9 @@
 """Sparse dictionaries by approximate linear dependence (ALD)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
@@ -9,6 +11,28 @@ from jaxtyping import Array, Float, Int
 
 from shiftbench.agents.rkhs.expansion import Expansion
 from shiftbench.agents.rkhs.kernels import mahalanobis_gram
+
+
+class Sparse(eqx.Module):
+    """An expansion, with the whitener L^-1 of its dictionary's Gram matrix L L'."""
+
+    function: Expansion
+    whitener: Float[Array, "q q"]
+
+    @staticmethod
+    def empty(capacity: int, width: int, outputs: int) -> "Sparse":
+        centres, weights = jnp.zeros((capacity, width)), jnp.zeros((capacity, outputs))
+        function = Expansion(centres, weights, jnp.ones(width), jnp.zeros(capacity, bool))
+        return Sparse(function, jnp.zeros((capacity, capacity)))
+
+    def features(self, states: Float[Array, "n d"]) -> Float[Array, "n q"]:
+        """L^-1 k(c, s). They are orthonormal in the RKHS, so a ridge on them is its norm."""
+        return self.function.bumps(states) @ self.whitener.T
+
+    def moved(self, change: Float[Array, "q C"]) -> "Sparse":
+        """Adds the function `features(s) @ change`."""
+        weights = self.function.weights + (change.T @ self.whitener).T
+        return Sparse(replace(self.function, weights=weights), self.whitener)
 
 
 class _Pivoting(NamedTuple):
@@ -21,12 +45,11 @@ class _Pivoting(NamedTuple):
 
 def sparsify(
     f: Expansion, states: Float[Array, "n d"], precision: Float[Array, " d"], tolerance: float
-) -> tuple[Expansion, Float[Array, "q q"]]:
-    """`f` on a dictionary chosen from its centres and `states`, and that dictionary's whitener.
+) -> Sparse:
+    """`f` on a dictionary chosen from its centres and `states`.
 
     The result has the new `precision` and interpolates f at the new centres; for an unchanged
-    kernel that is the RKHS projection. With Gram matrix L L', the whitener is L^-1, and the
-    features L^-1 k(c, s) are orthonormal in the RKHS.
+    kernel that is the RKHS projection.
 
     Appendix A of RSA2C admits states one by one until the dictionary is full, after which it
     cannot follow the policy. This is pivoted Cholesky over the whole pool instead. An old centre
@@ -63,4 +86,5 @@ def sparsify(
     root = jnp.where(live[:, None] & live, end.rows[:, end.picks].T, jnp.eye(capacity))
     whitener = solve_triangular(root, jnp.diag(live.astype(root.dtype)), lower=True)
     centres = pool[end.picks]
-    return Expansion(centres, whitener.T @ (whitener @ f(centres)), precision, live), whitener
+    weights = whitener.T @ (whitener @ f(centres))
+    return Sparse(Expansion(centres, weights, precision, live), whitener)

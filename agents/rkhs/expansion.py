@@ -1,7 +1,6 @@
 """A function as a weighted sum of Gaussian bumps over a dictionary of fixed capacity."""
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from shiftbench.agents.rkhs.kernels import mahalanobis_gram
@@ -16,17 +15,8 @@ class Expansion(eqx.Module):
     precision: Float[Array, " d"]
     live: Bool[Array, " q"]
 
-    @staticmethod
-    def empty(capacity: int, precision: Float[Array, " d"], outputs: int) -> "Expansion":
-        centres = jnp.zeros((capacity, len(precision)))
-        weights = jnp.zeros((capacity, outputs))
-        return Expansion(centres, weights, precision, jnp.zeros(capacity, bool))
-
     def bumps(self, states: Float[Array, "n d"]) -> Float[Array, "n q"]:
         return mahalanobis_gram(states, self.centres, self.precision)
 
     def __call__(self, states: Float[Array, "n d"]) -> Float[Array, "n C"]:
         return self.bumps(states) @ self.weights
-
-    def shifted(self, change: Float[Array, "q C"]) -> "Expansion":
-        return Expansion(self.centres, self.weights + change, self.precision, self.live)

@@ -100,6 +100,8 @@ def mahalanobis_gram(
     x: Float[Array, "n d"], y: Float[Array, "p d"], precision: Float[Array, " d"]
 ) -> Float[Array, "n p"]:
     """exp(-(x - y)' diag(precision) (x - y) / 2), Eq. 3 of RSA2C, as one matrix product."""
+    # Far from the origin, the three terms would cancel to rounding error.
+    x, y = x - y[0], y - y[0]
     scaled = x * precision
     squared = (scaled * x).sum(1, keepdims=True) + (y * y) @ precision - 2 * scaled @ y.T
     return jnp.exp(-0.5 * jnp.maximum(squared, 0))

@@ -1,48 +1,177 @@
-"""Shapley values of a kernel expansion (RKHS-SHAP)."""
+"""Shapley values of a kernel expansion (RKHS-SHAP), without a sum over 2^d coalitions."""
+
+from collections.abc import Callable
+from functools import partial
+from math import comb
+from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jax.scipy.linalg import cho_factor, cho_solve
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from shiftbench.agents.rkhs.expansion import Expansion
+from shiftbench.agents.rkhs.kernels import mahalanobis_gram
+
+States: TypeAlias = Float[Array, "n d"]
+Background: TypeAlias = Float[Array, "B d"]
+Game: TypeAlias = Callable[[Float[Array, " d"]], Float[Array, " n"]]
+"""Each state's value of a coalition, given as a vector of ones and zeros."""
+
+ENUMERATE_UP_TO = 10
 
 
-def marginal_shapley(
-    f: Expansion,
-    states: Float[Array, "n d"],
-    background: Float[Array, "B d"],
+class Attributions(NamedTuple):
+    values: Float[Array, "n d"]
+    """Each row sums to f(state) - `base`."""
+    base: Float[Array, ""]
+    """The mean of f over the background."""
+    standard_error: Float[Array, "n d"]
+    """Of a sampled estimate; zero where nothing was sampled."""
+
+
+def rkhs_shap(
+    centres: ArrayLike,
+    weights: ArrayLike,
+    precision: ArrayLike,
+    states: ArrayLike,
+    background: ArrayLike,
+    *,
+    method: Literal["kme", "cme"] = "kme",
     nodes: int | None = None,
-) -> Float[Array, "n d"]:
-    """Attributions of a scalar f in the KME game, v(C) = mean_b f(s in C, b outside C).
+    pairs: int | None = None,
+    ridge: float = 1e-3,
+    key: PRNGKeyArray | None = None,
+) -> Attributions:
+    """Explains f(s) = sum_j weights_j exp(-sum_i precision_i (s_i - centres_ji)^2 / 2).
 
-    This is Eq. 1a of RSA2C, without the sum over 2^d coalitions of its Eq. 11. The kernel is a
-    product over coordinates, so v is a sum of games prod_{i in C} a_i prod_{i not in C} b_i, and
-    for those
+    `centres` is (q, d), `weights` (q,), `precision` a scalar or (d,), `states` (n, d) and
+    `background` (B, d). With "kme", absent coordinates come from the background whatever the
+    present ones are, and the result is exact unless `nodes` is under d / 2. With "cme", they are
+    conditioned on the present ones; up to d = 10 that is exact, and beyond it, or if `pairs` is
+    given, it is estimated from that many pairs of coalitions (by default 20 d).
+    """
+    c, w, p, s, b = (
+        jnp.asarray(x, float) for x in (centres, weights, precision, states, background)
+    )
+    if method not in ("kme", "cme"):
+        raise ValueError(f"method must be 'kme' or 'cme', not {method!r}")
+    if not (
+        c.ndim == s.ndim == b.ndim == 2
+        and c.shape[1] == s.shape[1] == b.shape[1]
+        and w.shape == c.shape[:1]
+        and p.shape in ((), c.shape[1:])
+        and len(b)
+    ):
+        raise ValueError(
+            "expected centres (q, d), weights (q,), precision () or (d,), states (n, d) and "
+            f"background (B, d), not {c.shape}, {w.shape}, {p.shape}, {s.shape} and {b.shape}"
+        )
+    d = c.shape[1]
+    if pairs is not None and pairs < 2 * d:
+        raise ValueError(f"pairs must be at least 2 d = {2 * d}, not {pairs}")
+    f = Expansion(c, w[:, None], jnp.broadcast_to(p, d), jnp.ones(len(c), bool))
+    error = jnp.zeros_like(s)
+    if method == "kme":
+        values = marginal_shapley(f, s, b, nodes)
+    elif d == 1 or (pairs is None and d <= ENUMERATE_UP_TO):
+        values = enumerated_shapley(conditional_game(f, s, b, ridge), d)
+    else:
+        key = jax.random.key(0) if key is None else key
+        values, error = sampled_shapley(conditional_game(f, s, b, ridge), d, key, pairs or 20 * d)
+    return Attributions(values, f(b).mean(), error)
+
+
+@partial(jax.jit, static_argnames="nodes")
+def marginal_shapley(
+    f: Expansion, states: States, background: Background, nodes: int | None = None
+) -> Float[Array, "n d"]:
+    """The KME game of Eq. 1a of RSA2C: v(C) = mean_b f(s in C, b outside C).
+
+    The kernel is a product over coordinates, so v is a sum of games of the form
+    prod_{i in C} a_i prod_{i not in C} b_i, and for those
 
         phi_i = (a_i - b_i) int_0^1 prod_{l != i} (t a_l + (1 - t) b_l) dt.
 
-    Gauss-Legendre quadrature with the default of ceil(d / 2) `nodes` gives the integral exactly.
+    Gauss-Legendre quadrature with ceil(d / 2) nodes gives the integral exactly.
     """
     (weights,) = f.weights.T
-    roots, masses = np.polynomial.legendre.leggauss(nodes or (states.shape[1] + 1) // 2)
+    exact = (states.shape[1] + 1) // 2
+    roots, masses = np.polynomial.legendre.leggauss(min(nodes or exact, exact))
     rule = jnp.asarray(np.stack([(roots + 1) / 2, masses / 2], 1), weights.dtype)
 
-    def factors(points: Array) -> Float[Array, "d points q"]:
+    def factors(point: Array) -> Float[Array, "d q"]:
         """Floored, so that leaving one out of the product can be a division."""
-        offsets = points.T[:, :, None] - f.centres.T[:, None]
-        return jnp.exp(-0.5 * f.precision[:, None, None] * offsets**2).clip(min=1e-30)
+        return jnp.exp(-0.5 * f.precision * (point - f.centres) ** 2).T.clip(min=1e-30)
 
-    absent = factors(background)
+    absents = jax.vmap(factors)(background)
 
     def explain(state: Array) -> Array:
-        present = factors(state[None])
+        present = factors(state)
 
-        def at_node(node: Array) -> Array:
-            mixed = node[0] * present + (1 - node[0]) * absent
-            terms = (present - absent) / mixed * (weights * mixed.prod(0))
-            return node[1] * terms.sum((1, 2)) / len(background)
+        def against(absent: Array) -> Array:
+            def at_node(node: Array) -> Array:
+                mixed = node[0] * present + (1 - node[0]) * absent
+                return ((present - absent) / mixed) @ (node[1] * weights * mixed.prod(0))
 
-        return jax.lax.map(at_node, rule).sum(0)
+            return jax.lax.map(at_node, rule).sum(0)
+
+        return jax.lax.map(against, absents).mean(0)
 
     return jax.lax.map(explain, states)
+
+
+def conditional_game(f: Expansion, states: States, background: Background, ridge: float) -> Game:
+    """The CME game of Eq. 1b: v(C) = sum_b alpha_b f(s in C, b outside C).
+
+    alpha = (K_C + B ridge I)^-1 k_C(b, s) conditions the absent block on the present one (Eq. 10
+    has them the other way round). It shrinks away from the background, so the mass that it lacks
+    is spread evenly; without that the attributions would not add up.
+    """
+    size = len(background)
+
+    def value(coalition: Array) -> Array:
+        present, absent = f.precision * coalition, f.precision * (1 - coalition)
+        gram = mahalanobis_gram(background, background, present) + size * ridge * jnp.eye(size)
+        alpha = cho_solve(cho_factor(gram), mahalanobis_gram(background, states, present))
+        alpha += (1 - alpha.sum(0)) / size
+        imputed = alpha.T @ mahalanobis_gram(background, f.centres, absent)
+        return (imputed * mahalanobis_gram(states, f.centres, present)) @ f.weights[:, 0]
+
+    return value
+
+
+def enumerated_shapley(game: Game, d: int) -> Float[Array, "n d"]:
+    """Eq. 11, over all 2^d coalitions."""
+    coalitions = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
+    sizes = coalitions.sum(1, keepdims=True)
+    weight = np.array([1 / (d * comb(d - 1, size)) for size in range(d)] + [0])
+    signed = np.where(coalitions, weight[sizes - 1], -weight[sizes])
+    return jax.lax.map(game, jnp.asarray(coalitions, float)).T @ signed
+
+
+def sampled_shapley(
+    game: Game, d: int, key: PRNGKeyArray, pairs: int
+) -> tuple[Float[Array, "n d"], Float[Array, "n d"]]:
+    """An estimate from coalitions and their complements, with its jackknife standard error.
+
+    Sizes k are drawn in proportion to 1 / (k (d - k)). Then the Shapley values are the least
+    squares fit of (v(C) - v(not C)) / 2 by (C - 1/2) . phi, given their sum.
+    """
+    size_key, order_key = jax.random.split(key)
+    k = jnp.arange(1, d)
+    sizes = 1 + jax.random.categorical(size_key, -jnp.log(k * (d - k)), shape=(pairs, 1))
+    drawn = jax.random.uniform(order_key, (pairs, d)).argsort(1) < sizes
+    coalitions = jnp.vstack([jnp.ones(d), drawn])
+    values = jax.lax.map(game, jnp.vstack([coalitions, 1 - coalitions]))
+    total, odd = jnp.split(values[: pairs + 1] - values[pairs + 1 :], [1])
+
+    design = coalitions[1:] - sizes / d
+    target = odd / 2 - (sizes / d - 0.5) * total
+    # The design is blind to a constant vector. Adding ones pins that direction to zero.
+    influence = jnp.linalg.solve(design.T @ design + 1 + 1e-4 * jnp.eye(d), design.T)
+    deviation = influence @ target
+    leverage = (design * influence.T).sum(1, keepdims=True)
+    left_out = (target - design @ deviation) / jnp.maximum(1 - leverage, 1e-3)
+    return (total / d + deviation).T, jnp.sqrt(influence**2 @ left_out**2).T

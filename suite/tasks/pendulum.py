@@ -32,8 +32,14 @@ class Pendulum(Task[Swing]):
 
     @property
     def spec(self) -> Spec:
-        actions = Box((-MAX_TORQUE,), (MAX_TORQUE,))
-        return Spec(n_agents=1, actions=actions, own_width=3, horizon=200, test_horizon=200)
+        return Spec(
+            n_agents=1,
+            actions=Box((-MAX_TORQUE,), (MAX_TORQUE,)),
+            own_width=3,
+            horizon=200,
+            test_horizon=200,
+            names=("cos angle", "sin angle", "angular speed"),
+        )
 
     def reset(self, key: PRNGKeyArray) -> Swing:
         return self.start(START_BOUND * jax.random.uniform(key, (2,), minval=-1))

@@ -51,7 +51,9 @@ def test_one_deploy_table_is_a_product_and_several_are_a_union(scenario):
 
 
 def test_a_training_shift_stays_in_deployment_unless_that_sets_it(scenario):
-    text = f"{TASK}obs_noise_var = 0.5\n{AGENT}[[deploy]]\nn_agents = 4\n[[deploy]]\nobs_noise_var = 0"
+    text = (
+        f"{TASK}obs_noise_var = 0.5\n{AGENT}[[deploy]]\nn_agents = 4\n[[deploy]]\nobs_noise_var = 0"
+    )
     assert deployed(plan(scenario(text))[0]) == [(16, 0.5), (4, 0.5), (16, 0)]
 
 

@@ -1,0 +1,183 @@
+"""Soft actor-critic (Haarnoja et al., 2018), with a learned temperature."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from shiftbench.agents.parts.control import ControlLearner, bounds
+from shiftbench.agents.parts.networks import Mlp, faded, stepped
+from shiftbench.agents.parts.replay import Replay, Steps
+from shiftbench.suite.interfaces import Box, Metrics, Obs, Policy, Rollout, Spec
+from shiftbench.suite.options import Share
+
+_ADAM = optax.scale_by_adam()
+
+
+def squash(mean: Array, log_deviation: Array, noise: Array) -> tuple[Array, Array]:
+    """tanh of a Gaussian draw, and its log-density, in a form that stays finite."""
+    raw = mean + jnp.exp(log_deviation) * noise
+    gaussian = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_deviation
+    slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))
+    return jnp.tanh(raw), (gaussian - slope).sum(-1)
+
+
+class SquashedGaussian(Policy):
+    """Deployed, it takes the squashed mean."""
+
+    network: Mlp
+    actions: Box = eqx.field(static=True)
+
+    def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
+        mean, _ = jnp.split(self.network(obs.own), 2, -1)
+        return None, self.actions.scale(jnp.tanh(mean))
+
+    def sample(self, states: Array, noise: Array) -> tuple[Array, Array]:
+        mean, log_deviation = jnp.split(self.network(states), 2, -1)
+        return squash(mean, log_deviation.clip(-20, 2), noise)
+
+
+class TwinQ(eqx.Module):
+    twins: tuple[Mlp, ...]
+
+    def __call__(self, states: Array, unit_actions: Array) -> Float[Array, "batch 2"]:
+        inputs = jnp.concatenate([states, unit_actions], -1)
+        return jnp.concatenate([twin(inputs) for twin in self.twins], -1)
+
+
+class Networks(eqx.Module):
+    actor: SquashedGaussian
+    critic: TwinQ
+    log_temperature: Float[Array, ""]
+
+
+class SacState(eqx.Module):
+    networks: Networks
+    target: TwinQ
+    optimiser: PyTree
+    replay: Replay
+
+
+class Sac(ControlLearner[SacState]):
+    """Soft actor-critic: off-policy, with twin critics and an entropy bonus."""
+
+    envs: PositiveInt = 8
+    """Environments that run side by side."""
+    rollout: PositiveInt = 10
+    """Steps of each environment in an iteration."""
+    hidden: PositiveInt = 256
+    """The width of the two hidden layers."""
+    learning_rate: PositiveFloat = 3e-4
+    final_rate: Share = 1.0
+    """The step size falls linearly to this share of itself over the budget."""
+    updates_per_step: PositiveFloat = 1.0
+    """Gradient steps for each environment step."""
+    batch: PositiveInt = 256
+    tau: float = Field(0.005, gt=0, le=1)
+    """How far the target critics move in a gradient step."""
+    buffer: PositiveInt = 1_000_000
+    """Steps kept for replay."""
+    warmup: NonNegativeInt = 1000
+    """Steps of uniformly random actions at the start."""
+    first_temperature: PositiveFloat = 1.0
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return _TUNED.get(task, {})
+
+    def init(self, key: PRNGKeyArray, spec: Spec) -> SacState:
+        actor_key, *critic_keys = jax.random.split(key, 3)
+        layers, actions = [self.hidden] * 2, spec.action_count
+        actor = Mlp(actor_key, [spec.own_width, *layers, 2 * actions], 1e-3)
+        twins = (Mlp(key, [spec.own_width + actions, *layers, 1], 1e-2) for key in critic_keys)
+        networks = Networks(
+            SquashedGaussian(actor, bounds(spec)),
+            TwinQ(tuple(twins)),
+            jnp.log(jnp.full((), self.first_temperature, float)),
+        )
+        rows = self.envs * math.ceil(self.buffer / (self.envs * self.rollout))
+        replay = Replay.empty(spec, rows, self.rollout)
+        return SacState(networks, networks.critic, _ADAM.init(networks), replay)
+
+    def policy(self, state: SacState) -> Policy:
+        return state.networks.actor
+
+    def explore(
+        self, key: PRNGKeyArray, state: SacState, memory: None, obs: Obs
+    ) -> tuple[None, Array, Array]:
+        actor = state.networks.actor
+        noise = jax.random.normal(key, (1, len(actor.actions.low)))
+        uniform = jax.scipy.special.erf(noise / math.sqrt(2))
+        warming = state.replay.added * self.rollout < self.warmup
+        unit = jnp.where(warming, uniform, actor.sample(obs.own, noise)[0])
+        return None, actor.actions.scale(unit), unit
+
+    def update(
+        self, key: PRNGKeyArray, state: SacState, rollout: Rollout, progress: Float[Array, ""]
+    ) -> tuple[SacState, Metrics]:
+        replay = state.replay.add(replace(rollout, action=rollout.extras))
+        warm = replay.added * self.rollout >= self.warmup
+        rate = warm * faded(self.learning_rate, self.final_rate, progress)
+
+        def once(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Metrics]:
+            networks, target, optimiser = carry
+            steps = replay.sample(keys[0], self.batch, 1)
+            gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, target, steps, keys[1])
+            direction, optimiser = _ADAM.update(gradient, optimiser)
+            networks = stepped(networks, direction, rate)
+            target = optax.incremental_update(networks.critic, target, self.tau)
+            return (networks, target, optimiser), metrics
+
+        updates = max(round(self.updates_per_step * self.envs * self.rollout), 1)
+        start = state.networks, state.target, state.optimiser
+        keys = jax.random.split(key, (updates, 2))
+        (networks, target, optimiser), metrics = jax.lax.scan(once, start, keys)
+        return SacState(networks, target, optimiser, replay), jax.tree.map(jnp.mean, metrics)
+
+    def loss(
+        self, networks: Networks, target: TwinQ, steps: Steps, key: PRNGKeyArray
+    ) -> tuple[Array, Metrics]:
+        """The critics', the actor's and the temperature's. Each reaches its own parameters alone."""
+        frozen = jax.lax.stop_gradient(networks)
+        temperature = jnp.exp(frozen.log_temperature)
+        (now, after), action = steps.obs.own[:, :, 0], steps.action[0, :, 0]
+        noise = jax.random.normal(key, (2, *action.shape))
+
+        next_action, next_density = frozen.actor.sample(after, noise[0])
+        next_value = target(after, next_action).min(-1) - temperature * next_density
+        goal = self.shaped(steps.reward.ravel()) + self.gamma * ~steps.terminated[0] * next_value
+        errors = networks.critic(now, action) - goal[:, None]
+        critic_loss = (0.5 * (errors**2).sum(-1) * steps.valid[0]).mean()
+
+        new_action, density = networks.actor.sample(now, noise[1])
+        actor_loss = (temperature * density - frozen.critic(now, new_action).min(-1)).mean()
+        excess_entropy = jax.lax.stop_gradient(action.shape[-1] - density.mean())
+        total = critic_loss + actor_loss + networks.log_temperature * excess_entropy
+        return total, {"critic_loss": critic_loss, "temperature": temperature}
+
+
+_TUNED: dict[str, dict[str, Any]] = {
+    "pendulum": {
+        "hidden": 64,
+        "batch": 128,
+        "learning_rate": 3e-3,
+        "final_rate": 0.0,
+        "updates_per_step": 0.25,
+        "tau": 0.02,
+        "buffer": 100_000,
+    },
+    "walker": {
+        "learning_rate": 7.3e-4,
+        "gamma": 0.98,
+        "tau": 0.02,
+        "warmup": 10_000,
+        "buffer": 300_000,
+    },
+    "ant": {"warmup": 10_000},
+}

@@ -1,0 +1,73 @@
+"""What a training iteration and a deployed decision cost."""
+
+import timeit
+from functools import lru_cache
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from shiftbench.suite import streams
+from shiftbench.suite.collection import Actors, Decision, decide, idle_actors, record
+from shiftbench.suite.compilation import Compiler
+from shiftbench.suite.environment import Environment
+from shiftbench.suite.flops import count_flops
+from shiftbench.suite.interfaces import BaseTask, Learner, Obs, Outcome, Policy, Rollout, Task
+from shiftbench.suite.shifts import Shifts
+
+TIMED_DECISIONS = 2048
+
+
+@lru_cache(maxsize=64)
+def iteration_flops(task: BaseTask, agent: Learner) -> tuple[float, float | None]:
+    """The learner's, and the simulator's without resets and shifts (unknown on the host)."""
+    length, batch = agent.rollout_shape(task.spec)
+    key = streams.key(0, streams.Role.TRAINING)
+    keys = jax.random.split(key, batch)
+    env = Environment(task, Shifts(), task.spec.horizon)
+    state = eqx.filter_eval_shape(agent.init, key, task.spec)
+    actors = eqx.filter_eval_shape(idle_actors, key, env, agent, state)
+    decision = eqx.filter_eval_shape(decide, keys, agent, state, actors)
+
+    def blank_rollout(actors: Actors, decision: Decision) -> Rollout:
+        outcome = Outcome(jnp.zeros((batch, task.spec.n_agents)), actors.over)
+        _, step = record(actors, decision, actors.episodes, outcome, actors.over)
+        return jax.tree.map(lambda field: jnp.repeat(field[None], length, 0), step)
+
+    rollout = jax.eval_shape(blank_rollout, actors, decision)
+    learning = length * count_flops(decide, keys, agent, state, actors)
+    learning += count_flops(agent.update, key, state, rollout, jnp.zeros(()))
+    if not isinstance(task, Task):
+        return learning, None
+
+    def simulate(world: Any, action: Array) -> Any:
+        return task.observe(task.step(key, world, action)[0])
+
+    simulating = count_flops(jax.vmap(simulate), actors.episodes.state, decision.action)
+    return learning, length * simulating
+
+
+def decision_cost(policy: Policy, obs: Obs) -> tuple[float, float]:
+    """FLOPs and seconds for one agent's one decision, with the team deciding together."""
+    n_agents = len(obs.own)
+    repeats = max(TIMED_DECISIONS // n_agents, 2)
+    series = jax.tree.map(lambda field: np.repeat(field[None], repeats, 0), obs)
+
+    program, series = Compiler().bind(_decide_in_turn, policy), jax.device_put(series)
+    jax.block_until_ready(program(series))
+    seconds = min(timeit.repeat(lambda: jax.block_until_ready(program(series)), number=1, repeat=3))
+    decisions = repeats * n_agents
+    flops = count_flops(_decide_in_turn, policy, series)
+    return flops / decisions, seconds / decisions
+
+
+@eqx.filter_jit
+def _decide_in_turn(policy: Policy, series: Obs) -> Array:
+    """Loops on the device, so that Python's call overhead is not what gets timed."""
+    repeats, n_agents, _ = series.own.shape
+    inputs = jax.random.split(streams.key(0, streams.Role.POLICY), repeats), series
+    memory = policy.initial_memory(n_agents)
+    return jax.lax.scan(lambda memory, x: policy.act(x[0], memory, x[1]), memory, inputs)[1]

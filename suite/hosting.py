@@ -1,0 +1,119 @@
+"""Steps Gymnasium environments from Python, around the same compiled policy and shifts.
+
+A Python loop costs far less a step than a callback from compiled code, and a program with a
+callback would be left out of the compilation cache.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from shiftbench.suite.collection import Actors, Decision, Finished, decide, fresh_actors, record
+from shiftbench.suite.compilation import Compiler
+from shiftbench.suite.environment import Environment, Episode, where
+from shiftbench.suite.finite import DivergedError
+from shiftbench.suite.interfaces import HostTask, Learner, Outcome, Rollout
+
+
+class Reply(NamedTuple):
+    """What B simulators last returned."""
+
+    readings: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Simulators:
+    """A batch of one task's environments, each of which can be stepped or reset alone."""
+
+    def __init__(self, task: HostTask, count: int) -> None:
+        self._envs = [task.make() for _ in range(count)]
+        self._space: Any = self._envs[0].action_space
+        self._last = Reply(
+            np.zeros((count, task.spec.own_width), np.float32),
+            np.zeros(count, np.float32),
+            np.zeros(count, bool),
+            np.zeros(count, bool),
+        )
+
+    def reset(self, seeds: Iterable[tuple[Any, Any]]) -> np.ndarray:
+        """Resets each (index, seed), and gives the readings of all."""
+        for index, seed in seeds:
+            self._last.readings[index], _ = self._envs[index].reset(seed=int(seed))
+        return self._last.readings.copy()
+
+    def step(self, actions: Array, indices: Iterable[int]) -> Reply:
+        bounded = np.asarray(actions, self._space.dtype)[:, 0].clip(
+            self._space.low, self._space.high
+        )
+        if not np.isfinite(bounded).all():
+            raise DivergedError("an action is not finite")
+        for index in indices:
+            for column, value in zip(
+                self._last, self._envs[index].step(bounded[index]), strict=False
+            ):
+                column[index] = value
+        return Reply(*map(np.copy, self._last))
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+
+def arrive(
+    keys: PRNGKeyArray, env: Environment, episodes: Episode, reply: Reply
+) -> tuple[Episode, Outcome]:
+    outcome = Outcome(jnp.asarray(reply.reward)[:, None], jnp.asarray(reply.terminated))
+    return jax.vmap(env.arrive)(keys, episodes, reply.readings, outcome), outcome
+
+
+class HostCollector:
+    """`collect`, for a host-stepped task."""
+
+    def __init__(self, compiler: Compiler, env: Environment, agent: Learner, seed: int) -> None:
+        assert isinstance(env.task, HostTask)
+        self._compiler, self._env, self._agent = compiler, env, agent
+        self._length, self._batch = agent.rollout_shape(env.task.spec)
+        self.simulators = Simulators(env.task, self._batch)
+        self._seeds = np.random.default_rng(seed)
+
+    def __call__(
+        self, key: PRNGKeyArray, state: PyTree, actors: Actors
+    ) -> tuple[Actors, Rollout, Finished]:
+        act = self._compiler.bind(_act, (key, self._env, self._agent, state))
+        observe = self._compiler.bind(_observe, (key, self._env))
+        history = []
+        for time in np.arange(self._length, dtype=np.int32):
+            # Training seeds lie above 2^32, where no evaluation episode is numbered.
+            over = np.flatnonzero(actors.over)
+            starts = self.simulators.reset((i, self._seeds.integers(2**32, 2**63)) for i in over)
+            actors, decision = act(time, actors, starts)
+            reply = self.simulators.step(decision.action, range(self._batch))
+            actors, step = observe(time, actors, decision, reply)
+            history.append((step, actors.episodes.score))
+        rollout, score = jax.tree.map(lambda *steps: np.stack(steps), *history)
+        return actors, rollout, Finished.among(score, rollout.done)
+
+
+def _keys(key: PRNGKeyArray, time: Array, actors: Actors) -> PRNGKeyArray:
+    return jax.random.split(jax.random.fold_in(key, time), (3, len(actors.over)))
+
+
+def _act(fixed: Any, time: Array, actors: Actors, starts: Array) -> tuple[Actors, Decision]:
+    key, env, agent, state = fixed
+    keys = _keys(key, time, actors)
+    actors = where(actors.over, fresh_actors(keys[0], env, agent, state, starts), actors)
+    return actors, decide(keys[1], agent, state, actors)
+
+
+def _observe(
+    fixed: Any, time: Array, actors: Actors, decision: Decision, reply: Reply
+) -> tuple[Actors, Rollout]:
+    key, env = fixed
+    episodes, outcome = arrive(_keys(key, time, actors)[2], env, actors.episodes, reply)
+    return record(actors, decision, episodes, outcome, env.out_of_time(episodes) | reply.truncated)

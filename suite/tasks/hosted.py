@@ -1,0 +1,144 @@
+"""Tasks that run on Gymnasium's own simulators."""
+
+import textwrap
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cache
+from typing import ClassVar, Self
+
+import gymnasium
+import numpy as np
+from pydantic import Field, model_validator
+
+from shiftbench.suite.errors import InputError, unknown
+from shiftbench.suite.interfaces import Box, HostTask, Spec
+
+DEFAULT_HORIZON = 1000
+"""For an environment that is registered without a time limit."""
+
+_EXTRAS = "box2d", "mujoco"
+
+
+class Registered(HostTask):
+    version: ClassVar[int] = 1
+    default_steps: ClassVar[int] = 1_000_000
+    default_episodes: ClassVar[int] = 20
+    names: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def gymnasium_id(self) -> str: ...
+
+    @model_validator(mode="after")
+    def _can_be_made(self) -> Self:
+        _inspect(self.gymnasium_id)
+        return self
+
+    @property
+    def spec(self) -> Spec:
+        return replace(_inspect(self.gymnasium_id), names=self.names)
+
+    def make(self) -> gymnasium.Env:
+        return _make(self.gymnasium_id)
+
+
+class Gymnasium(Registered):
+    """gymnasium:ID is any task with vector observations and bounded continuous actions."""
+
+    default_steps: ClassVar[int] = 200_000
+
+    id: str = Field(exclude=True)
+
+    @property
+    def gymnasium_id(self) -> str:
+        return self.id
+
+
+class Walker(Registered):
+    """Walk a two-legged robot over uneven ground (BipedalWalker-v3; extra `box2d`)."""
+
+    names: ClassVar[tuple[str, ...]] = (
+        *("hull angle", "hull angular speed", "speed x", "speed y"),
+        *(
+            f"leg {leg} {part}"
+            for leg in (1, 2)
+            for part in ("hip angle", "hip speed", "knee angle", "knee speed", "contact")
+        ),
+        *(f"lidar {ray}" for ray in range(1, 11)),
+    )
+
+    @property
+    def gymnasium_id(self) -> str:
+        return "BipedalWalker-v3"
+
+
+_ANT_JOINTS = [f"{joint} {leg}" for leg in range(1, 5) for joint in ("hip", "ankle")]
+_ANT_BODIES = ["torso", *(f"leg {n} {p}" for n in range(1, 5) for p in ("base", "upper", "lower"))]
+
+
+class Ant(Registered):
+    """Run a four-legged robot forwards (Ant-v5; extra `mujoco`). Doing nothing scores 993."""
+
+    names: ClassVar[tuple[str, ...]] = (
+        "torso height",
+        *(f"torso orientation {axis}" for axis in "wxyz"),
+        *(f"{joint} angle" for joint in _ANT_JOINTS),
+        *(f"torso {kind} {axis}" for kind in ("speed", "angular speed") for axis in "xyz"),
+        *(f"{joint} speed" for joint in _ANT_JOINTS),
+        *(
+            f"{body} contact {kind} {axis}"
+            for body in _ANT_BODIES
+            for kind in ("torque", "force")
+            for axis in "xyz"
+        ),
+    )
+
+    @property
+    def gymnasium_id(self) -> str:
+        return "Ant-v5"
+
+
+def _make(identifier: str) -> gymnasium.Env:
+    # Only registered IDs: `gymnasium.make` would import a module that an ID names.
+    if identifier not in gymnasium.registry:
+        raise unknown("Gymnasium task", identifier, gymnasium.registry)
+    registered = gymnasium.registry[identifier]
+    horizon = registered.max_episode_steps or DEFAULT_HORIZON
+    try:
+        return gymnasium.make(identifier, max_episode_steps=horizon, disable_env_checker=True)
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        for extra in _EXTRAS:
+            if f".{extra}." in str(registered.entry_point):
+                raise InputError(
+                    f"{identifier} needs the extra `{extra}`: pip install 'gymnasium[{extra}]'"
+                ) from None
+        raise InputError(f"{identifier} cannot be made: {error}") from None
+
+
+@cache
+def _inspect(identifier: str) -> Spec:
+    with _make(identifier) as env:
+        observations, actions = env.observation_space, env.action_space
+    if not isinstance(observations, gymnasium.spaces.Box) or len(observations.shape) != 1:
+        raise InputError(f"{identifier} must observe a vector, not {_brief(observations)}")
+    if not (
+        isinstance(actions, gymnasium.spaces.Box)
+        and len(actions.shape) == 1
+        and np.issubdtype(actions.dtype, np.floating)
+        and actions.is_bounded()
+    ):
+        raise InputError(
+            f"{identifier} must have bounded continuous actions, not {_brief(actions)}"
+        )
+    horizon = gymnasium.registry[identifier].max_episode_steps or DEFAULT_HORIZON
+    return Spec(
+        n_agents=1,
+        actions=Box(tuple(actions.low.tolist()), tuple(actions.high.tolist())),
+        own_width=observations.shape[0],
+        horizon=horizon,
+        test_horizon=horizon,
+    )
+
+
+def _brief(space: gymnasium.Space) -> str:
+    return textwrap.shorten(str(space), 80)
