@@ -1,5 +1,7 @@
 """DeepSets (Zaheer et al., 2017) in VDN: SKARL's pooling without the kernels."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
@@ -27,6 +29,17 @@ class DeepSets(QLearner):
     """The width of a neighbour's embedding."""
     encoder_hidden: PositiveInt = 16
     """The width of the embedding network's two hidden layers."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return {
+            "hidden": 64,
+            "learning_rate": 0.005,
+            "gamma": 0.95,
+            "td_lambda": 0.3,
+            "batch": 16,
+            "window": 4,
+        }
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         encoder_key, head_key = jax.random.split(key)

@@ -31,7 +31,7 @@ class Mfrl(QLearner):
     policy, as in MF-Q.
     """
 
-    temperature: NonNegativeFloat = 0.01
+    temperature: NonNegativeFloat = 0.03
     """The temperature of the Boltzmann policy."""
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -73,13 +73,14 @@ class Samples(eqx.Module):
 class ClippedPolicyGradient(Learner[PpoState]):
     hidden: PositiveInt = 64
     """The width of the two hidden layers."""
+    activation: Literal["relu", "tanh"] = "relu"
     learning_rate: PositiveFloat = 5e-3
     final_rate: Share = 0.0
     """The step size falls linearly to this share of itself over the budget."""
     gamma: float = Field(0.95, ge=0, lt=1)
     gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
-    entropy: NonNegativeFloat = 0.01
+    entropy: NonNegativeFloat = 0.03
     """The weight of the entropy bonus."""
     epochs: PositiveInt = 6
     minibatches: PositiveInt = 8
@@ -88,7 +89,9 @@ class ClippedPolicyGradient(Learner[PpoState]):
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]: ...
 
     def make_head(self, key: PRNGKeyArray, inputs: int, outputs: int, scale: float) -> Mlp:
-        return Mlp(key, [inputs, self.hidden, self.hidden, outputs], scale)
+        return Mlp(
+            key, [inputs, self.hidden, self.hidden, outputs], scale, self.activation == "tanh"
+        )
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> PpoState:
         policy, critic = self.make_networks(key, spec)
@@ -182,6 +185,7 @@ class Mappo(ClippedPolicyGradient):
 class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
     """Proximal policy optimisation with a Gaussian policy and standardised observations."""
 
+    activation: Literal["relu", "tanh"] = "tanh"
     learning_rate: PositiveFloat = 1e-3
     entropy: NonNegativeFloat = 0.0
     """The weight of the entropy bonus."""

@@ -65,10 +65,14 @@ class Skarl(QLearner):
     """The step size of the kernel functions; `learning_rate` is that of the networks."""
     normalise: bool = True
     """Whether the functional gradient is divided by its running root mean square."""
-    decay_updates: PositiveFloat = 2000.0
+    decay_updates: PositiveFloat = 20_000.0
     """The two step sizes fall as (1 + updates / this) to the powers -0.6 and -0.8."""
     tikhonov: PositiveFloat = 1e-7
     """The penalty on the RKHS norm in each projection."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return {"hidden": 64, "learning_rate": 0.005, "td_lambda": 0.3, "batch": 16, "window": 4}
 
     @classmethod
     def presets(cls, task: str) -> dict[str, dict[str, Any]]:

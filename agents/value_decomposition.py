@@ -1,6 +1,6 @@
 """VDN, QMIX and QPLEX: one network over the concatenated observation, and three mixers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 from jaxtyping import Array, PRNGKeyArray
@@ -42,6 +42,10 @@ class Qmix(LearnedMixing):
     """Value decomposition through a monotonic, state-dependent mixer."""
 
     mixer: ClassVar[MixerName] = "qmix"
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return {"batch": 16, "window": 4, "target_every": 10}
 
 
 class Qplex(LearnedMixing):

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from shiftbench.suite import streams
 from shiftbench.suite.collection import Actors, Decision, decide, idle_actors, record
@@ -21,23 +21,31 @@ from shiftbench.suite.shifts import Shifts
 TIMED_DECISIONS = 2048
 
 
+def blank_iteration(task: BaseTask, agent: Learner) -> tuple[PyTree, Actors, Decision, Rollout]:
+    """The shapes of the agent's state, the actors, a decision and a rollout. Nothing runs."""
+    length, batch = agent.rollout_shape(task.spec)
+    env = Environment(task, Shifts(), task.spec.horizon)
+
+    def blanks() -> tuple[PyTree, Actors, Decision, Rollout]:
+        key = streams.key(0, streams.Role.TRAINING)
+        state = agent.init(key, task.spec)
+        actors = idle_actors(key, env, agent, state)
+        decision = decide(jax.random.split(key, batch), agent, state, actors)
+        outcome = Outcome(jnp.zeros((batch, task.spec.n_agents)), actors.over)
+        _, step = record(actors, decision, actors.episodes, outcome, actors.over)
+        rollout = jax.tree.map(lambda field: jnp.repeat(field[None], length, 0), step)
+        return state, actors, decision, rollout
+
+    return eqx.filter_eval_shape(blanks)
+
+
 @lru_cache(maxsize=64)
 def iteration_flops(task: BaseTask, agent: Learner) -> tuple[float, float | None]:
     """The learner's, and the simulator's without resets and shifts (unknown on the host)."""
     length, batch = agent.rollout_shape(task.spec)
     key = streams.key(0, streams.Role.TRAINING)
     keys = jax.random.split(key, batch)
-    env = Environment(task, Shifts(), task.spec.horizon)
-    state = eqx.filter_eval_shape(agent.init, key, task.spec)
-    actors = eqx.filter_eval_shape(idle_actors, key, env, agent, state)
-    decision = eqx.filter_eval_shape(decide, keys, agent, state, actors)
-
-    def blank_rollout(actors: Actors, decision: Decision) -> Rollout:
-        outcome = Outcome(jnp.zeros((batch, task.spec.n_agents)), actors.over)
-        _, step = record(actors, decision, actors.episodes, outcome, actors.over)
-        return jax.tree.map(lambda field: jnp.repeat(field[None], length, 0), step)
-
-    rollout = jax.eval_shape(blank_rollout, actors, decision)
+    state, actors, decision, rollout = blank_iteration(task, agent)
     learning = length * count_flops(decide, keys, agent, state, actors)
     learning += count_flops(agent.update, key, state, rollout, jnp.zeros(()))
     if not isinstance(task, Task):

@@ -217,7 +217,7 @@ class Agent(Options, Generic[State]):
 
     @classmethod
     def tuned(cls, task: str) -> dict[str, Any]:
-        """Options whose default on `task` differs from the field's."""
+        """Options whose tuned default on `task` is not the field's."""
         return {}
 
     @classmethod

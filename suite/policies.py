@@ -11,7 +11,7 @@ import numpy as np
 from shiftbench.suite import catalogue, streams
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import RunFolder, read_arrays, write_arrays
-from shiftbench.suite.interfaces import Agent, Policy, BaseTask
+from shiftbench.suite.interfaces import Agent, BaseTask, Policy
 from shiftbench.suite.records import RunConfig
 
 

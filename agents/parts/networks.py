@@ -11,14 +11,18 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 
 class Mlp(eqx.Module):
-    """ReLU layers with He initialisation, then a linear one whose variance is `last_scale`."""
+    """ReLU or tanh layers, then a linear one whose variance is `last_scale`."""
 
     weights: list[Float[Array, "_ _"]]
     biases: list[Float[Array, " _"]]
+    tanh: bool = eqx.field(static=True)
 
-    def __init__(self, key: PRNGKeyArray, sizes: Sequence[int], last_scale: float = 1.0) -> None:
+    def __init__(
+        self, key: PRNGKeyArray, sizes: Sequence[int], last_scale: float = 1.0, tanh: bool = False
+    ) -> None:
+        self.tanh = tanh
         shapes = list(pairwise(sizes))
-        scales = [2.0] * (len(shapes) - 1) + [last_scale]
+        scales = [1.0 if tanh else 2.0] * (len(shapes) - 1) + [last_scale]
         # One draw for all layers: each further call to the generator is slow to compile.
         ends = [0, *accumulate(map(math.prod, shapes))]
         noise = jax.random.normal(key, (ends[-1],))
@@ -31,7 +35,7 @@ class Mlp(eqx.Module):
     def __call__(self, inputs: Float[Array, "*batch I"]) -> Float[Array, "*batch O"]:
         x = inputs.reshape(-1, inputs.shape[-1])
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
-            x = jax.nn.relu(x @ weight + bias)
+            x = (jnp.tanh if self.tanh else jax.nn.relu)(x @ weight + bias)
         return (x @ self.weights[-1] + self.biases[-1]).reshape(*inputs.shape[:-1], -1)
 
 

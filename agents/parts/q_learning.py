@@ -54,12 +54,12 @@ class QState(eqx.Module):
 
 
 class QLearner(Learner[QState]):
-    hidden: PositiveInt = 64
+    hidden: PositiveInt = 128
     """The width of the two hidden layers."""
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 3e-3
     final_rate: Share = 0.0
     """Step sizes fall linearly to this share of themselves over the budget."""
-    gamma: float = Field(0.95, ge=0, lt=1)
+    gamma: float = Field(0.9, ge=0, lt=1)
     td_lambda: Share = 0.6
     temperature: NonNegativeFloat = 0.0
     """Above 0, targets are expectations under a Boltzmann policy, not under the greedy one."""

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint learning package-check bench
+
+demo: $(VENV)/.installed ## Train both papers' agents, deploy them and show the leaderboard
+	$(BIN)/shiftbench run demo --out results/demo
+
+test: $(VENV)/.dev ## The quick tests
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: $(VENV)/.dev ## Style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+learning: $(VENV)/.dev ## The slow checks that agents reach their stated scores
+	$(BIN)/pytest -m slow
+
+package-check: $(VENV)/.dev ## Build a wheel, and run the smoke scenario from it
+	.ci/check-wheel $(abspath $(BIN))/python
+
+bench: $(VENV)/.dev ## Time the working tree with asv
+	$(BIN)/asv machine --yes
+	$(BIN)/asv run --python=same --show-stderr $(ASV_FLAGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,78 @@
+"""No option is accepted and then ignored."""
+
+import hashlib
+import re
+from functools import cache
+from typing import Literal, get_args, get_origin
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from shiftbench import make_task
+from shiftbench.suite.catalogue import agent_class, installed
+from shiftbench.suite.cost import blank_iteration
+from shiftbench.suite.interfaces import Learner
+
+KEY = jax.random.key(0, impl="philox4x32")
+LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name), Learner)]
+
+# Settings under which an option comes into play.
+CONTEXT = {("skarl", "mixer_hidden"): {"mixer": "qmix"}}
+OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "restart_after": 7, "updates_per_step": 0.5}
+
+
+def own_options():
+    """Each option once, on the first learner that has it from the same class."""
+    found = {}
+    for name in LEARNERS:
+        kind = agent_class(name)
+        for option in kind.model_fields:
+            home = next(c for c in kind.__mro__ if option in vars(c).get("__annotations__", ()))
+            found.setdefault((home, option), (name, option))
+    return list(found.values())
+
+
+def other_value(option, field):
+    if option in OTHER_VALUE:
+        return OTHER_VALUE[option]
+    if get_origin(field.annotation) is Literal:
+        return get_args(field.annotation)[
+            1 if field.default == get_args(field.annotation)[0] else 0
+        ]
+    if isinstance(field.default, bool):
+        return not field.default
+    return field.default * 2 if isinstance(field.default, int) else (field.default or 1) / 2
+
+
+@cache
+def program(agent):
+    """A digest of all that the agent computes and uses. Tracing it is far quicker than running."""
+    tasks = make_task("target", n_agents=2), make_task("walker")
+    task = next(task for task in tasks if agent.misfit(task.spec) is None)
+    _, actors, _, rollout = blank_iteration(task, agent)
+
+    def iteration(key, obs, rollout, progress):
+        state = agent.init(key, task.spec)
+        first = jax.tree.map(lambda field: field[0], obs)
+        return agent.explore(key, state, None, first), agent.update(key, state, rollout, progress)
+
+    traced = eqx.filter_make_jaxpr(iteration)(KEY, actors.episodes.obs, rollout, jnp.zeros(()))[0]
+    live, _ = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    text = re.sub(r"0x[0-9a-f]+", "", f"{live} {agent.episode_limit(task.spec)}")
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.mark.parametrize(("name", "option"), own_options())
+def test_every_option_changes_the_computation(name, option):
+    kind, context = agent_class(name), CONTEXT.get((name, option), {})
+    changed = kind.parse(context | {option: other_value(option, kind.model_fields[option])})
+    assert program(changed) != program(kind.parse(context))
+
+
+@pytest.mark.parametrize("name", ["skarl", "rsa2c-cme", "sac", "mappo"])
+def test_the_same_options_give_the_same_digest(name):
+    agent = agent_class(name)()
+    assert program.__wrapped__(agent) == program(agent)
