@@ -143,7 +143,7 @@ class Sac(ControlLearner[SacState]):
     def loss(
         self, networks: Networks, target: TwinQ, steps: Steps, key: PRNGKeyArray
     ) -> tuple[Array, Metrics]:
-        """The critics', the actor's and the temperature's. Each reaches its own parameters alone."""
+        """The critics', the actor's and the temperature's. Each reaches only its own weights."""
         frozen = jax.lax.stop_gradient(networks)
         temperature = jnp.exp(frozen.log_temperature)
         (now, after), action = steps.obs.own[:, :, 0], steps.action[0, :, 0]

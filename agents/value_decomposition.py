@@ -32,6 +32,10 @@ class LearnedMixing(Vdn):
     mixer_hidden: PositiveInt = 64
     """The width of the networks that read the global state."""
 
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return {"batch": 16, "window": 4, "target_every": 10}
+
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         network_key, mixer_key = jax.random.split(key)
         network = super().make_model(network_key, spec).network
@@ -42,10 +46,6 @@ class Qmix(LearnedMixing):
     """Value decomposition through a monotonic, state-dependent mixer."""
 
     mixer: ClassVar[MixerName] = "qmix"
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return {"batch": 16, "window": 4, "target_every": 10}
 
 
 class Qplex(LearnedMixing):

@@ -42,7 +42,7 @@ def count_flops(function: Callable[..., Any], *args: Any) -> float:
 
 
 def every(period: int, step: Array, compute: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
-    """`compute()` when `step` is a multiple of `period`. It is counted at 1 / period of its cost."""
+    """`compute()` when `step` is a multiple of `period`. It counts as 1 / period of its cost."""
     if period == 1:
         return compute()
     with jax.named_scope(f"once_in_{period}"):
