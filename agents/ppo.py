@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al., 2017). PPO and MAPPO differ in their critics."""
 
-import math
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Literal
@@ -204,7 +203,7 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
         actor_key, critic_key = jax.random.split(key)
         actor = Gaussian(
             self.make_head(actor_key, spec.own_width, spec.action_count, 1e-4),
-            jnp.full(spec.action_count, math.log(self.first_deviation), float),
+            jnp.log(jnp.full(spec.action_count, self.first_deviation, float)),
             bounds(spec),
         )
         critic = Critic(self.make_head(critic_key, spec.own_width, 1, 0.02))

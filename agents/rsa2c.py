@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.kernel_critics import (
@@ -185,6 +185,8 @@ class AdvancedAc(RkhsAc):
     """RSA2C without SHAP: a kernel actor with advantage and value critics."""
 
     gae_lambda: Share = 0.95
+    pessimism: NonNegativeFloat = 0.0
+    """Far from every centre the value is minus this. Where rewards are costs, 0 invites escape."""
     critic_ridge: PositiveFloat = 1e-4
     critic_sweeps: PositiveInt = 3
     """TD(lambda) steps on each rollout."""
@@ -206,8 +208,9 @@ class AdvancedAc(RkhsAc):
             scale = partial(jnp.multiply, self.critic_rate * len(features))
 
         def advantage(weights: Array) -> Float[Array, "n 1"]:
-            next_value = (after @ weights).reshape(rollout.reward.shape)
-            return _rows(self.returns(rollout, next_value, self.gae_lambda)) - now @ weights
+            next_value = (after @ weights).reshape(rollout.reward.shape) - self.pessimism
+            returns = _rows(self.returns(rollout, next_value, self.gae_lambda))
+            return returns - (now @ weights - self.pessimism)
 
         def sweep(_: Array, critic: Sparse) -> Sparse:
             return critic.moved(scale(correlate(features, advantage(critic.function.weights))))
@@ -287,16 +290,20 @@ def _rows(values: Array) -> Array:
 
 _TUNED: dict[str, dict[str, Any]] = {
     "pendulum": {
-        "envs": 10,
+        "envs": 5,
         "rollout": 200,
         "capacity": 384,
         "refresh_every": 1,
-        "kernel_variance": 0.8,
-        "first_variance": 0.0875,
-        "last_variance": 0.0625,
-        "first_kl": 0.05,
-        "last_kl": 0.002,
+        "gamma": 0.971,
         "gae_lambda": 0.9,
+        "kernel_variance": 1.3,
+        "ald_tolerance": 0.0029,
+        "first_variance": 0.52,
+        "last_variance": 0.28,
+        "first_kl": 0.044,
+        "last_kl": 0.0021,
+        "actor_ridge": 0.00076,
+        "critic_ridge": 1e-05,
     },
     "walker": {
         "capacity": 1024,

@@ -48,6 +48,10 @@ class Board:
         found = [key for key in SCORES if key in self.rows and self.rows[key].notna().any()]
         return [key for key in found if key != "speed" or "success" not in found]
 
+    def size(self, n: int) -> str:
+        """What a title says of the training size."""
+        return f", N = {n}" if self.swarm else ""
+
     def varying(self, setting: str) -> pd.DataFrame:
         """The rows in which at most `setting` differs from training; none if it never does."""
         rows = self.rows[self.rows.shifted.isin(["", setting])]
@@ -57,11 +61,10 @@ class Board:
         """As trained, best first. Lines with another budget or episode count rank apart."""
         trained = self.rows[self.rows.shifted == ""]
         for (n, episodes), rows in trained.groupby(["train_n", "episodes"]):
-            size = f", {n} agents" if self.swarm else ""
             header = ["Agent", "Seeds", *(SCORES[key][0] for key in self.scores)]
             header += ["Steps", "Train FLOPs", "Train s", "Act FLOPs"]
             lines = [self._line(name, seeds) for name, seeds in _ranked(rows)]
-            yield Table(f"{self.title}{size}, {episodes} episodes", header, lines)
+            yield Table(f"{self.title}{self.size(n)}, {episodes} episodes", header, lines)
 
     def grid(self, score: str, setting: str, column: str) -> Table | None:
         """One line for each train N and agent, and one column for each value of a shift."""
@@ -125,8 +128,8 @@ def estimate(values: pd.Series, decimals: int) -> str:
     if not values.count():
         return ""
     mean, width = values.mean(), half_width(values)
-    decimals = 1 if abs(mean) >= 100 else decimals
-    return f"{mean:z.{decimals}f}" + ("" if math.isnan(width) else f" ± {width:.{decimals}f}")
+    form = ".2e" if abs(mean) >= 1e6 else f"z.{1 if abs(mean) >= 100 else decimals}f"
+    return f"{mean:{form}}" + ("" if math.isnan(width) else f" ± {width:{form}}")
 
 
 def compact(value: float) -> str:

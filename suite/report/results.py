@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from shiftbench.suite.errors import InputError
-from shiftbench.suite.folder import Folder, RunFolder, read_arrays
+from shiftbench.suite.folder import Folder, RunFolder, read_arrays, read_record
 from shiftbench.suite.options import require_known
-from shiftbench.suite.records import Deployment, Entry, describe
+from shiftbench.suite.records import Deployment, Entry, Run, describe
 from shiftbench.suite.report.rows import build_rows
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
@@ -61,13 +61,28 @@ class Results:
         """All that one run recorded in training, with one curve point along the first axis."""
         return read_arrays(self.find(**columns)[0].curve)
 
+    def attributions(self, **columns: Any) -> pd.DataFrame:
+        """One run's Shapley values: a row for each curve point, explained state and coordinate."""
+        run, entry = self.find(**columns)
+        traces = read_arrays(run.curve)
+        if "shapley" not in traces:
+            raise InputError(f"{entry.label} records no attributions")
+        _, states, width = traces["shapley"].shape
+        names = read_record(run.record, Run).observation_names
+        levels = traces["steps"], range(states), names or [f"obs[{i}]" for i in range(width)]
+        return pd.DataFrame(
+            {"value": traces["explained"].ravel(), "shapley": traces["shapley"].ravel()},
+            pd.MultiIndex.from_product(levels, names=["steps", "state", "coordinate"]),
+        ).reset_index()
+
     def find(self, **columns: Any) -> tuple[RunFolder, Entry]:
         """The one run whose rows have these values."""
         require_known(columns, self.rows.columns)
         rows = self.rows
         for name, value in columns.items():
             rows = rows[rows[name] == value]
-        found = {e.run: (f.run(e), e) for f, e in self.entries if e.run in set(rows.run)}
+        runs = set(rows.run)
+        found = {e.run: (f.run(e), e) for f, e in self.entries if e.run in runs}
         if not found:
             raise InputError(f"no run has {columns}")
         if len(found) > 1:

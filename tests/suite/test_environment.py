@@ -90,7 +90,7 @@ def test_noise_has_the_stated_variance_from_the_first_observation_on():
     env = Environment(make_task("pendulum"), Shifts(obs_noise_var=0.04), 200)
 
     def errors(key):
-        first = env.reset(key)
+        first = env.begin(jax.random.fold_in(key, 8), env.task.reset(key))
         second, _ = env.step(jax.random.fold_in(key, 9), first, jnp.zeros((1, 1)))
         return jnp.hstack([e.obs.own[0] - env.task.sense(e.state) for e in (first, second)])
 

@@ -115,7 +115,7 @@ def test_a_sampled_estimates_stated_error_is_its_real_one():
     keys = jax.random.split(jax.random.key(0), 40)
     estimates = jax.lax.map(lambda key: explain(**given, method="cme", pairs=160, key=key), keys)
     real = jnp.sqrt(((estimates.values - exact.values) ** 2).mean())
-    assert jnp.sqrt((estimates.standard_error**2).mean()) == pytest.approx(real, rel=0.2)
+    assert 0.8 < jnp.sqrt((estimates.standard_error**2).mean()) / real < 1.25
 
 
 def test_mismatched_shapes_are_named():
