@@ -7,15 +7,16 @@ where points crowd, and there is no capacity to overflow, so no neighbour is eve
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-TILE = 32
-ALL_PAIRS_UP_TO = 512
+TILE = 16
+TILES_AT_ONCE = 32
+ALL_PAIRS_UP_TO = 256
 NOBODY = 2**30
 
 Found = TypeVar("Found")
@@ -143,26 +144,26 @@ def _fold_tiles(
     asking: Tile,
     offered: Tile,
 ) -> Found:
-    low, high = (corner.T[:, :, None] for corner in offered.box())
+    low, high = (corner.T for corner in offered.box())
 
     def search(tile: Tile) -> Found:
-        def choose(found: Found, gaps: Array) -> tuple[Found, Array, Array]:
-            """The nearest unvisited tile that some query still reaches, or -1."""
-            wanted = gaps.min(1, where=gaps <= reach(found), initial=jnp.inf)
-            return found, gaps, jnp.where(jnp.isfinite(wanted.min()), wanted.argmin(), -1)
+        def worth_visiting(state: tuple[Found, Array]) -> Array:
+            found, gaps = state
+            farthest = jnp.where(tile.real, reach(found), -jnp.inf).max()
+            return (gaps.min() <= farthest) & jnp.isfinite(gaps.min())
 
-        def visit_next(state: Any) -> Any:
-            found, gaps, chosen = state
+        def visit_nearest(state: tuple[Found, Array]) -> tuple[Found, Array]:
+            found, gaps = state
+            chosen = jnp.where(gaps == gaps.min(), jnp.arange(len(gaps)), NOBODY).min()
             found = meet(found, tile, jax.tree.map(lambda field: field[chosen], offered))
-            return choose(found, gaps.at[chosen].set(jnp.inf))
+            return found, gaps.at[chosen].set(jnp.inf)
 
-        position = tile.position[:, None, :]
-        outside = jnp.maximum(jnp.maximum(low - position, position - high), 0)
-        gaps = jnp.where(tile.real, (outside**2).sum(0), jnp.inf)
+        own_low, own_high = (corner[:, None] for corner in tile.box())
+        dx, dy = jnp.maximum(jnp.maximum(low - own_high, own_low - high), 0)
         found = jax.tree.map(lambda field: field[..., tile.index], start)
-        return jax.lax.while_loop(lambda state: state[2] >= 0, visit_next, choose(found, gaps))[0]
+        return jax.lax.while_loop(worth_visiting, visit_nearest, (found, dx * dx + dy * dy))[0]
 
     def unpack(field: Array, packed: Array) -> Array:
         return field.at[..., asking.index].set(jnp.moveaxis(packed, 0, -2), mode="drop")
 
-    return jax.tree.map(unpack, start, jax.lax.map(search, asking))
+    return jax.tree.map(unpack, start, jax.lax.map(search, asking, batch_size=TILES_AT_ONCE))
