@@ -221,5 +221,15 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
 
 
 _TUNED: dict[str, dict[str, Any]] = {
-    "pendulum": {"envs": 5, "rollout": 200, "gamma": 0.95, "learning_rate": 3e-3, "minibatches": 8},
+    "pendulum": {
+        "envs": 5,
+        "rollout": 200,
+        "minibatches": 8,
+        "gamma": 0.959,
+        "gae_lambda": 0.935,
+        "learning_rate": 0.0027,
+        "first_deviation": 0.81,
+        "entropy": 0.02,
+        "clip": 0.25,
+    }
 }

@@ -73,6 +73,8 @@ class RkhsAc(ControlLearner[KernelState]):
     """The least weight of the newest rollout in those variances."""
     kernel_variance: PositiveFloat | None = None
     """One variance for all raw coordinates, in place of `width`."""
+    actor_stretch: PositiveFloat = 1.0
+    """The actor's kernel variance as a multiple of the critic's."""
     first_variance: PositiveFloat = 0.2
     """Of exploration, where the action's bounds are -1 and 1. It moves linearly to the last."""
     last_variance: PositiveFloat = 0.05
@@ -136,7 +138,9 @@ class RkhsAc(ControlLearner[KernelState]):
             state.critic and refreshed(state.critic, precision), rollout
         )
         explanation = self.explain(shapley_key, state, critic, states)
-        actor = refreshed(state.actor, precision * explanation.get("feature_weights", 1))
+        actor = refreshed(
+            state.actor, precision * explanation.get("feature_weights", 1) / self.actor_stretch
+        )
         actor = self.improve(actor, rollout, advantage, state.deviation, progress)
         deviation, iteration = self._deviation(progress), state.iteration + 1
         state = KernelState(
@@ -335,7 +339,7 @@ _PAPER: dict[str, Any] = {
     "gae_lambda": 0.0,
     "critic_sweeps": 1,
     "weight_rate": 1.0,
-    "restart_after": None,
+    "restart_below": None,
     "reward_knee": None,
     "capacity": 384,
     "kernel_variance": 0.8,

@@ -71,7 +71,12 @@ def decide(keys: PRNGKeyArray, agent: Learner, state: PyTree, actors: Actors) ->
 
 
 def record(
-    actors: Actors, decision: Decision, episodes: Episode, outcome: Outcome, cut: Bool[Array, " B"]
+    agent: Learner,
+    actors: Actors,
+    decision: Decision,
+    episodes: Episode,
+    outcome: Outcome,
+    cut: Bool[Array, " B"],
 ) -> tuple[Actors, Rollout]:
     """The actors after a step, and that step of the rollout. `cut` marks time limits."""
     step = Rollout(
@@ -80,7 +85,7 @@ def record(
         reward=outcome.reward,
         next_obs=episodes.obs,
         terminated=outcome.terminated,
-        truncated=cut & ~outcome.terminated,
+        truncated=(cut | jax.vmap(agent.gives_up)(outcome.reward)) & ~outcome.terminated,
         extras=decision.extras,
     )
     return Actors(episodes, decision.memory, step.done), step
@@ -102,7 +107,7 @@ def collect(
         running = jax.lax.cond(actors.over.any(), restarted, lambda: actors)
         decision = decide(keys[2], agent, state, running)
         episodes, outcome = jax.vmap(env.step)(keys[3], running.episodes, decision.action)
-        moved, step = record(running, decision, episodes, outcome, env.out_of_time(episodes))
+        moved, step = record(agent, running, decision, episodes, outcome, env.out_of_time(episodes))
         return moved, (step, episodes.score)
 
     actors, history = jax.lax.scan(advance, actors, jax.random.split(key, (length, 4, batch)))

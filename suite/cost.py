@@ -32,7 +32,7 @@ def blank_iteration(task: BaseTask, agent: Learner) -> tuple[PyTree, Actors, Dec
         actors = idle_actors(key, env, agent, state)
         decision = decide(jax.random.split(key, batch), agent, state, actors)
         outcome = Outcome(jnp.zeros((batch, task.spec.n_agents)), actors.over)
-        _, step = record(actors, decision, actors.episodes, outcome, actors.over)
+        _, step = record(agent, actors, decision, actors.episodes, outcome, actors.over)
         rollout = jax.tree.map(lambda field: jnp.repeat(field[None], length, 0), step)
         return state, actors, decision, rollout
 

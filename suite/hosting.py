@@ -86,7 +86,7 @@ class HostCollector:
         self, key: PRNGKeyArray, state: PyTree, actors: Actors
     ) -> tuple[Actors, Rollout, Finished]:
         act = self._compiler.bind(_act, (key, self._env, self._agent, state))
-        observe = self._compiler.bind(_observe, (key, self._env))
+        observe = self._compiler.bind(_observe, (key, self._env, self._agent))
         history = []
         for time in np.arange(self._length, dtype=np.int32):
             # Training seeds lie above 2^32, where no evaluation episode is numbered.
@@ -114,6 +114,6 @@ def _act(fixed: Any, time: Array, actors: Actors, starts: Array) -> tuple[Actors
 def _observe(
     fixed: Any, time: Array, actors: Actors, decision: Decision, reply: Reply
 ) -> tuple[Actors, Rollout]:
-    key, env = fixed
+    key, env, agent = fixed
     episodes, outcome = arrive(_keys(key, time, actors)[2], env, actors.episodes, reply)
-    return record(actors, decision, episodes, outcome, env.out_of_time(episodes) | reply.truncated)
+    return record(agent, actors, decision, episodes, outcome, jnp.asarray(reply.truncated))

@@ -243,9 +243,9 @@ class Learner(Agent[State]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         """(T, B): the steps in a rollout, and the environments that run side by side."""
 
-    def episode_limit(self, spec: Spec) -> int:
-        """A learner may cut its training episodes short."""
-        return spec.horizon
+    def gives_up(self, reward: Float[Array, " N"]) -> Bool[Array, ""]:
+        """Whether to cut a training episode short after this reward, as a time limit would."""
+        return jnp.array(False)
 
     @abstractmethod
     def explore(

@@ -87,7 +87,7 @@ def train(
     iterations = max(steps // (length * batch), 1)
     shapes = eqx.filter_eval_shape(agent.init, key, task.spec)
     skeleton = eqx.filter(shapes, lambda leaf: not isinstance(leaf, jax.ShapeDtypeStruct))
-    env = Environment(task, shifts, agent.episode_limit(task.spec))
+    env = Environment(task, shifts, task.spec.horizon)
     job = Job(env, agent, jnp.asarray(seed, jnp.uint32), jnp.asarray(iterations), skeleton)
 
     compiler, points = Compiler(), []

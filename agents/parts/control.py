@@ -13,8 +13,8 @@ class ControlLearner(Learner[State]):
     rollout: PositiveInt = 250
     """Steps of each environment in an iteration."""
     gamma: float = Field(0.99, ge=0, lt=1)
-    restart_after: PositiveInt | None = None
-    """Cuts training episodes short, for a task on which a poor policy runs away."""
+    restart_below: float | None = None
+    """A lower reward cuts a training episode short, for tasks where a poor policy runs away."""
     reward_knee: PositiveFloat | None = None
     """Rewards are learned as knee asinh(reward / knee), which grows as a logarithm beyond it."""
 
@@ -26,8 +26,8 @@ class ControlLearner(Learner[State]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         return self.rollout, self.envs
 
-    def episode_limit(self, spec: Spec) -> int:
-        return min(self.restart_after or spec.horizon, spec.horizon)
+    def gives_up(self, reward: Array) -> Array:
+        return reward[0] < (-jnp.inf if self.restart_below is None else self.restart_below)
 
     def shaped(self, reward: Array) -> Array:
         knee = self.reward_knee

@@ -21,7 +21,7 @@ LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name),
 
 # Settings under which an option comes into play.
 CONTEXT = {("skarl", "mixer_hidden"): {"mixer": "qmix"}}
-OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "restart_after": 7, "updates_per_step": 0.5}
+OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "updates_per_step": 0.5}
 
 
 def own_options():
@@ -57,11 +57,12 @@ def program(agent):
     def iteration(key, obs, rollout, progress):
         state = agent.init(key, task.spec)
         first = jax.tree.map(lambda field: field[0], obs)
-        return agent.explore(key, state, None, first), agent.update(key, state, rollout, progress)
+        acting = agent.explore(key, state, None, first), agent.gives_up(rollout.reward[0, 0])
+        return acting, agent.update(key, state, rollout, progress)
 
     traced = eqx.filter_make_jaxpr(iteration)(KEY, actors.episodes.obs, rollout, jnp.zeros(()))[0]
     live, _ = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
-    text = re.sub(r"0x[0-9a-f]+", "", f"{live} {agent.episode_limit(task.spec)}")
+    text = re.sub(r"0x[0-9a-f]+", "", str(live))
     return hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -43,11 +43,13 @@ for ends_at in (2, 9):
     )
 
 
-@pytest.mark.parametrize(("ends_at", "restart", "length"), [(2, None, 2), (9, None, 3), (9, 2, 2)])
+@pytest.mark.parametrize(
+    ("ends_at", "restart", "length"), [(2, None, 2), (9, None, 3), (9, 5.0, 1)]
+)
 def test_rollouts_keep_the_last_observation_and_tell_time_limits_apart(ends_at, restart, length):
     task, key = make_task(f"gymnasium:Ends{ends_at}-v0"), jax.random.key(0)
-    agent = Ppo(envs=1, rollout=7, hidden=2, first_deviation=9.0, restart_after=restart)
-    env = Environment(task, Shifts(), agent.episode_limit(task.spec))
+    agent = Ppo(envs=1, rollout=7, hidden=2, first_deviation=9.0, restart_below=restart)
+    env = Environment(task, Shifts(), task.spec.horizon)
     state = eqx.filter_jit(agent.init)(key, task.spec)
     collect = HostCollector(Compiler(), env, agent, seed=0)
     _, rollout, finished = collect(key, state, idle_actors(key, env, agent, state))
