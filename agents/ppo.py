@@ -213,8 +213,7 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
         self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[PpoState, Metrics]:
         """The moments move after the epochs, which must see the features that chose the actions."""
-        rollout = replace(rollout, reward=self.shaped(rollout.reward))
-        state, metrics = super().update(key, state, rollout, progress)
+        state, metrics = super().update(key, state, self.shaped(rollout), progress)
         assert state.policy.moments is not None
         moments = state.policy.moments.including(rollout.obs.own, self.moments_rate)
         return replace(state, policy=PpoPolicy(state.policy.actor, moments)), metrics

@@ -121,7 +121,7 @@ class RkhsAc(ControlLearner[KernelState]):
     def update(
         self, key: PRNGKeyArray, state: KernelState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[KernelState, Metrics]:
-        states = _rows(rollout.obs.own)
+        rollout, states = self.shaped(rollout), _rows(rollout.obs.own)
         moments = state.moments.including(states, self.moments_rate)
         precision = self.precision(moments)
         candidate_key, shapley_key = jax.random.split(key)
@@ -164,7 +164,7 @@ class RkhsAc(ControlLearner[KernelState]):
 
     def returns(self, rollout: Rollout, next_value: Array, lambda_: float) -> Array:
         ends = rollout.terminated, rollout.done
-        return lambda_returns(self.shaped(rollout.reward), next_value, *ends, self.gamma, lambda_)
+        return lambda_returns(rollout.reward, next_value, *ends, self.gamma, lambda_)
 
     def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
         return {}

@@ -121,7 +121,7 @@ class Sac(ControlLearner[SacState]):
     def update(
         self, key: PRNGKeyArray, state: SacState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[SacState, Metrics]:
-        replay = state.replay.add(replace(rollout, action=rollout.extras))
+        replay = state.replay.add(replace(self.shaped(rollout), action=rollout.extras))
         warm = replay.added * self.rollout >= self.warmup
         rate = warm * faded(self.learning_rate, self.final_rate, progress)
 
@@ -151,7 +151,7 @@ class Sac(ControlLearner[SacState]):
 
         next_action, next_density = frozen.actor.sample(after, noise[0])
         next_value = target(after, next_action).min(-1) - temperature * next_density
-        goal = self.shaped(steps.reward.ravel()) + self.gamma * ~steps.terminated[0] * next_value
+        goal = steps.reward.ravel() + self.gamma * ~steps.terminated[0] * next_value
         errors = networks.critic(now, action) - goal[:, None]
         critic_loss = (0.5 * (errors**2).sum(-1) * steps.valid[0]).mean()
 

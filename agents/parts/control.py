@@ -1,10 +1,12 @@
 """What the learners of single-agent continuous control share."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from shiftbench.suite.interfaces import Box, Learner, Spec, State
+from shiftbench.suite.interfaces import Box, Learner, Rollout, Spec, State
 
 
 class ControlLearner(Learner[State]):
@@ -26,12 +28,19 @@ class ControlLearner(Learner[State]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         return self.rollout, self.envs
 
-    def gives_up(self, reward: Array) -> Array:
-        return reward[0] < (-jnp.inf if self.restart_below is None else self.restart_below)
+    def gives_up(self, reward: Float[Array, "*batch N"]) -> Bool[Array, "*batch"]:
+        return reward[..., 0] < (-jnp.inf if self.restart_below is None else self.restart_below)
 
-    def shaped(self, reward: Array) -> Array:
-        knee = self.reward_knee
-        return reward if knee is None else knee * jnp.arcsinh(reward / knee)
+    def shaped(self, rollout: Rollout) -> Rollout:
+        """The rollout as it is learned from.
+
+        Giving up counts as earning the last reward for ever. To bootstrap there instead would
+        let the critic believe that running away is cheap.
+        """
+        lost, knee = self.gives_up(rollout.reward), self.reward_knee
+        reward = rollout.reward if knee is None else knee * jnp.arcsinh(rollout.reward / knee)
+        reward = jnp.where(lost[..., None], reward / (1 - self.gamma), reward)
+        return replace(rollout, reward=reward, terminated=rollout.terminated | lost)
 
 
 def bounds(spec: Spec) -> Box:

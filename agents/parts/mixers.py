@@ -103,8 +103,9 @@ class DuplexDueling(Mixer):
         scale, bias = jnp.split(self.transform(state)[..., None], 2, -2)
         q = (jnp.abs(1 + scale) + 1e-6) * q + bias
         chosen = (q * choice).sum(-1)
-        # As in the authors' implementation, the correction trains the attention alone.
-        advantage = jax.lax.stop_gradient(chosen - q.max(-1))
+        # The gradient must pass through this. Stopped here, it goes on pushing Q-values that the
+        # team value no longer depends on once the importance is small, and they run away.
+        advantage = chosen - q.max(-1)
         return (chosen + (self.importance(choice, state) - 1) * advantage).mean(-1, keepdims=True)
 
     def importance(self, choice: Choice, state: GlobalState) -> Float[Array, "*batch N"]:

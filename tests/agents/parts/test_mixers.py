@@ -59,3 +59,15 @@ def test_qplex_alone_can_value_a_joint_action_against_its_agents_order():
 
     assert reversals("qmix") == 0
     assert reversals("qplex") > 0
+
+
+@pytest.mark.parametrize("name", MIXERS)
+@given(random=generators)
+def test_the_gradient_for_q_is_the_team_values_real_slope(name, random):
+    """Where it is not, the agents' values drift without lowering the loss."""
+    mixer, q, state = case(name, random)
+    direction = random.normal(size=q.shape)
+    with jax.enable_x64():
+        _, slope = jax.jvp(lambda q: team_values(mixer, q, state), (q,), (direction,))
+        up, down = (team_values(mixer, q + h * direction, state) for h in (1e-7, -1e-7))
+        np.testing.assert_allclose(slope, (up - down) / 2e-7, rtol=1e-4, atol=1e-5)
