@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.kernel_critics import (
@@ -189,8 +189,6 @@ class AdvancedAc(RkhsAc):
     """RSA2C without SHAP: a kernel actor with advantage and value critics."""
 
     gae_lambda: Share = 0.95
-    pessimism: NonNegativeFloat = 0.0
-    """Far from every centre the value is minus this. Where rewards are costs, 0 invites escape."""
     critic_ridge: PositiveFloat = 1e-4
     critic_sweeps: PositiveInt = 3
     """TD(lambda) steps on each rollout."""
@@ -212,9 +210,9 @@ class AdvancedAc(RkhsAc):
             scale = partial(jnp.multiply, self.critic_rate * len(features))
 
         def advantage(weights: Array) -> Float[Array, "n 1"]:
-            next_value = (after @ weights).reshape(rollout.reward.shape) - self.pessimism
+            next_value = (after @ weights).reshape(rollout.reward.shape)
             returns = _rows(self.returns(rollout, next_value, self.gae_lambda))
-            return returns - (now @ weights - self.pessimism)
+            return returns - now @ weights
 
         def sweep(_: Array, critic: Sparse) -> Sparse:
             return critic.moved(scale(correlate(features, advantage(critic.function.weights))))
@@ -309,6 +307,26 @@ _TUNED: dict[str, dict[str, Any]] = {
         "actor_ridge": 0.00076,
         "critic_ridge": 1e-05,
     },
+    "lqr": {
+        "envs": 16,
+        "rollout": 100,
+        "restart_below": -33.0,
+        "reward_knee": 2.6,
+        "capacity": 192,
+        "width": 1.9,
+        "actor_stretch": 4.5,
+        "variance_floor": 0.0067,
+        "moments_rate": 0.045,
+        "ald_tolerance": 0.0024,
+        "gae_lambda": 0.8,
+        "first_variance": 0.04,
+        "last_variance": 0.0047,
+        "first_kl": 0.015,
+        "last_kl": 0.00033,
+        "actor_ridge": 0.00053,
+        "critic_ridge": 4.6e-05,
+        "weight_floor": 0.5,
+    },
     "walker": {
         "capacity": 1024,
         "refresh_every": 5,
@@ -339,6 +357,7 @@ _PAPER: dict[str, Any] = {
     "gae_lambda": 0.0,
     "critic_sweeps": 1,
     "weight_rate": 1.0,
+    "actor_stretch": 1.0,
     "restart_below": None,
     "reward_knee": None,
     "capacity": 384,
