@@ -358,6 +358,7 @@ _PAPER: dict[str, Any] = {
     "critic_sweeps": 1,
     "weight_rate": 1.0,
     "actor_stretch": 1.0,
+    "restart_after": None,
     "restart_below": None,
     "reward_knee": None,
     "capacity": 384,

@@ -85,7 +85,8 @@ def record(
         reward=outcome.reward,
         next_obs=episodes.obs,
         terminated=outcome.terminated,
-        truncated=(cut | jax.vmap(agent.gives_up)(outcome.reward)) & ~outcome.terminated,
+        truncated=(cut | jax.vmap(agent.gives_up)(episodes.time, outcome.reward))
+        & ~outcome.terminated,
         extras=decision.extras,
     )
     return Actors(episodes, decision.memory, step.done), step

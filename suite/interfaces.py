@@ -12,7 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Shaped
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree, Shaped
 
 from shiftbench.suite import streams
 from shiftbench.suite.options import Options
@@ -243,8 +243,8 @@ class Learner(Agent[State]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         """(T, B): the steps in a rollout, and the environments that run side by side."""
 
-    def gives_up(self, reward: Float[Array, " N"]) -> Bool[Array, ""]:
-        """Whether to cut a training episode short after this reward, as a time limit would."""
+    def gives_up(self, time: Int[Array, ""], reward: Float[Array, " N"]) -> Bool[Array, ""]:
+        """Whether to cut a training episode short after this step, as a time limit would."""
         return jnp.array(False)
 
     @abstractmethod

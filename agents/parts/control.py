@@ -15,6 +15,8 @@ class ControlLearner(Learner[State]):
     rollout: PositiveInt = 250
     """Steps of each environment in an iteration."""
     gamma: float = Field(0.99, ge=0, lt=1)
+    restart_after: PositiveInt | None = None
+    """Cuts training episodes short after this many steps."""
     restart_below: float | None = None
     """A lower reward cuts a training episode short, for tasks where a poor policy runs away."""
     reward_knee: PositiveFloat | None = None
@@ -28,16 +30,19 @@ class ControlLearner(Learner[State]):
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         return self.rollout, self.envs
 
-    def gives_up(self, reward: Float[Array, "*batch N"]) -> Bool[Array, "*batch"]:
+    def gives_up(self, time: Array, reward: Array) -> Array:
+        return (time >= (self.restart_after or jnp.inf)) | self._ran_away(reward)
+
+    def _ran_away(self, reward: Float[Array, "*batch N"]) -> Bool[Array, "*batch"]:
         return reward[..., 0] < (-jnp.inf if self.restart_below is None else self.restart_below)
 
     def shaped(self, rollout: Rollout) -> Rollout:
         """The rollout as it is learned from.
 
-        Giving up counts as earning the last reward for ever. To bootstrap there instead would
+        Falling below `restart_below` counts as earning the last reward for ever. To bootstrap there instead would
         let the critic believe that running away is cheap.
         """
-        lost, knee = self.gives_up(rollout.reward), self.reward_knee
+        lost, knee = self._ran_away(rollout.reward), self.reward_knee
         reward = rollout.reward if knee is None else knee * jnp.arcsinh(rollout.reward / knee)
         reward = jnp.where(lost[..., None], reward / (1 - self.gamma), reward)
         return replace(rollout, reward=reward, terminated=rollout.terminated | lost)

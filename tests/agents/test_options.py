@@ -21,7 +21,7 @@ LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name),
 
 # Settings under which an option comes into play.
 CONTEXT = {("skarl", "mixer_hidden"): {"mixer": "qmix"}}
-OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "updates_per_step": 0.5}
+OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "restart_after": 7, "updates_per_step": 0.5}
 
 
 def own_options():
@@ -57,7 +57,10 @@ def program(agent):
     def iteration(key, obs, rollout, progress):
         state = agent.init(key, task.spec)
         first = jax.tree.map(lambda field: field[0], obs)
-        acting = agent.explore(key, state, None, first), agent.gives_up(rollout.reward[0, 0])
+        acting = (
+            agent.explore(key, state, None, first),
+            agent.gives_up(progress, rollout.reward[0, 0]),
+        )
         return acting, agent.update(key, state, rollout, progress)
 
     traced = eqx.filter_make_jaxpr(iteration)(KEY, actors.episodes.obs, rollout, jnp.zeros(()))[0]
