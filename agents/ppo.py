@@ -230,5 +230,24 @@ _TUNED: dict[str, dict[str, Any]] = {
         "first_deviation": 0.81,
         "entropy": 0.02,
         "clip": 0.25,
-    }
+    },
+    "lqr": {
+        "rollout": 100,
+        "restart_after": 50,
+        "reward_knee": 1.2,
+        "gamma": 0.988,
+        "gae_lambda": 0.946,
+        "learning_rate": 0.0023,
+        "first_deviation": 0.19,
+        "entropy": 0.0015,
+        "clip": 0.27,
+    },
+    "walker": {
+        "rollout": 125,
+        "reward_knee": 3.0,
+        "learning_rate": 0.0007,
+        "first_deviation": 0.6,
+        "entropy": 0.003,
+    },
+    "ant": {"learning_rate": 0.0005, "first_deviation": 0.35},
 }

@@ -23,6 +23,7 @@ from shiftbench.agents.parts.kernel_critics import (
     kl_step,
     preconditioner,
 )
+from shiftbench.agents.parts.kernel_settings import PAPER, PAPER_BY_TASK, TUNED, TUNED_MONTE_CARLO
 from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.rkhs import shapley
@@ -55,8 +56,8 @@ class KernelState(eqx.Module):
     actions: Box = eqx.field(static=True)
 
 
-class RkhsAc(ControlLearner[KernelState]):
-    """Kernel actor-critic on Monte Carlo returns, with no value critic and no SHAP."""
+class KernelActorCritic(ControlLearner[KernelState]):
+    """The actor and its compatible critic. Subclasses say where advantages come from."""
 
     capacity: int = Field(512, ge=1, le=8192)
     """The most centres in a dictionary."""
@@ -87,11 +88,11 @@ class RkhsAc(ControlLearner[KernelState]):
 
     @classmethod
     def tuned(cls, task: str) -> dict[str, Any]:
-        return cls._own(_TUNED.get(task, {}))
+        return cls._own(TUNED.get(task, {}))
 
     @classmethod
     def presets(cls, task: str) -> dict[str, dict[str, Any]]:
-        return {"paper": cls._own(_PAPER | _PAPER_BY_TASK.get(task, {}))}
+        return {"paper": cls._own(PAPER | PAPER_BY_TASK.get(task, {}))}
 
     @classmethod
     def _own(cls, options: dict[str, Any]) -> dict[str, Any]:
@@ -157,10 +158,9 @@ class RkhsAc(ControlLearner[KernelState]):
         varying = jnp.maximum((moments.variance > 1e-10).sum(), 1)
         return 1 / (self.width * varying * (moments.variance + self.variance_floor))
 
+    @abstractmethod
     def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
-        """The new critic and the advantages. Here, returns less their mean at the same time."""
-        returns = self.returns(rollout, jnp.zeros_like(rollout.reward), 1.0)
-        return None, (returns - (returns.mean(1, keepdims=True) if self.envs > 1 else 0)).ravel()
+        """The new value critic, and each step's advantage."""
 
     def returns(self, rollout: Rollout, next_value: Array, lambda_: float) -> Array:
         ends = rollout.terminated, rollout.done
@@ -185,7 +185,20 @@ class RkhsAc(ControlLearner[KernelState]):
         return jnp.sqrt(self.first_variance + progress * (self.last_variance - self.first_variance))
 
 
-class AdvancedAc(RkhsAc):
+class RkhsAc(KernelActorCritic):
+    """Kernel actor-critic on Monte Carlo returns, with no value critic and no SHAP."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return super().tuned(task) | TUNED_MONTE_CARLO.get(task, {})
+
+    def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
+        """Returns, less their mean over the environments at the same step."""
+        returns = self.returns(rollout, jnp.zeros_like(rollout.reward), 1.0)
+        return None, (returns - (returns.mean(1, keepdims=True) if self.envs > 1 else 0)).ravel()
+
+
+class AdvancedAc(KernelActorCritic):
     """RSA2C without SHAP: a kernel actor with advantage and value critics."""
 
     gae_lambda: Share = 0.95
@@ -288,101 +301,3 @@ class Rsa2cCme(Rsa2c):
 
 def _rows(values: Array) -> Array:
     return jax.lax.collapse(values, 0, -1)
-
-
-_TUNED: dict[str, dict[str, Any]] = {
-    "pendulum": {
-        "envs": 5,
-        "rollout": 200,
-        "capacity": 384,
-        "refresh_every": 1,
-        "gamma": 0.971,
-        "gae_lambda": 0.9,
-        "kernel_variance": 1.3,
-        "ald_tolerance": 0.0029,
-        "first_variance": 0.52,
-        "last_variance": 0.28,
-        "first_kl": 0.044,
-        "last_kl": 0.0021,
-        "actor_ridge": 0.00076,
-        "critic_ridge": 1e-05,
-    },
-    "lqr": {
-        "envs": 16,
-        "rollout": 100,
-        "restart_below": -33.0,
-        "reward_knee": 2.6,
-        "capacity": 192,
-        "width": 1.9,
-        "actor_stretch": 4.5,
-        "variance_floor": 0.0067,
-        "moments_rate": 0.045,
-        "ald_tolerance": 0.0024,
-        "gae_lambda": 0.8,
-        "first_variance": 0.04,
-        "last_variance": 0.0047,
-        "first_kl": 0.015,
-        "last_kl": 0.00033,
-        "actor_ridge": 0.00053,
-        "critic_ridge": 4.6e-05,
-        "weight_floor": 0.5,
-    },
-    "walker": {
-        "capacity": 1024,
-        "refresh_every": 5,
-        "candidates": 512,
-        "first_variance": 0.25,
-        "last_variance": 0.08,
-        "last_kl": 0.03,
-    },
-    "ant": {
-        "capacity": 1024,
-        "refresh_every": 5,
-        "candidates": 512,
-        "width": 1.0,
-        "first_variance": 0.1,
-        "last_variance": 0.03,
-        "last_kl": 0.05,
-        "explained": 16,
-    },
-}
-
-# Tables 6 to 8, with one episode's steps to an update. Pendulum's variances are divided by 4,
-# because its actions are bounded by 2.
-_PAPER: dict[str, Any] = {
-    "envs": 1,
-    "rollout": 200,
-    "gamma": 0.99,
-    "refresh_every": 1,
-    "gae_lambda": 0.0,
-    "critic_sweeps": 1,
-    "weight_rate": 1.0,
-    "actor_stretch": 1.0,
-    "restart_after": None,
-    "restart_below": None,
-    "reward_knee": None,
-    "capacity": 384,
-    "kernel_variance": 0.8,
-    "first_variance": 0.0875,
-    "last_variance": 0.0625,
-    "critic_rate": 0.01,
-    "actor_rate": 0.25,
-}
-_PAPER_BY_TASK: dict[str, dict[str, Any]] = {
-    "walker": {
-        "capacity": 1024,
-        "kernel_variance": 3.0,
-        "first_variance": 0.9,
-        "last_variance": 0.4,
-        "critic_rate": 0.005,
-        "actor_rate": 0.08,
-    },
-    "ant": {
-        "capacity": 4096,
-        "kernel_variance": 10.0,
-        "first_variance": 1.0,
-        "last_variance": 0.3,
-        "critic_rate": 0.05,
-        "actor_rate": 0.25,
-    },
-}

@@ -187,6 +187,7 @@ _TUNED: dict[str, dict[str, Any]] = {
         "tau": 0.032,
         "first_temperature": 0.15,
     },
+    # These two follow RL Baselines3 Zoo. Smaller networks with fewer updates scored far less.
     "walker": {
         "learning_rate": 0.00073,
         "gamma": 0.98,

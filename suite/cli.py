@@ -7,8 +7,9 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -109,6 +110,7 @@ class _StderrHandler(logging.Handler):
 def _as_command() -> Iterator[None]:
     """Logs to stderr, and ends on bad input with one line and status 2."""
     log, handler = logging.getLogger("shiftbench"), _StderrHandler()
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

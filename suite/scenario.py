@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -86,7 +87,7 @@ class AgentTable(Table):
     def _is_one_line(cls, label: str | None) -> str | None:
         if label is not None and (not label.strip() or _CONTROL.search(label)):
             raise ValueError("must be one line of text")
-        return label
+        return label and " ".join(unicodedata.normalize("NFC", label).split())
 
 
 class DeployTable(Table):
@@ -145,11 +146,17 @@ def locate(scenario: str | Path) -> Path:
 
 def read(path: Path, overrides: Mapping[str, Any]) -> Scenario:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        # The quoted line shows what an editor hides, such as a no-break space.
+        lines = [
+            text.split("\n")[int(n) - 1]
+            for n in re.findall(r"at line (\d+), column \d+\)$", str(error))
+        ]
+        raise InputError(": ".join([f"not valid TOML: {error}", *map(repr, lines)])) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     for key, value in overrides.items():

@@ -158,6 +158,7 @@ def test_overrides(scenario):
         (TASK, ["'agents' is missing"]),
         (f'agents = ["skarl"]\n{TASK}', ["must be a table"]),
         ("seeds = [1", ["not valid TOML"]),
+        (f"{BASE}anchors =\u00a08", ["line 5", r"'anchors =\xa08'"]),
     ],
 )
 def test_bad_input_is_named_on_one_line(scenario, text, fragments):

@@ -1,0 +1,119 @@
+"""The kernel actor-critics' settings for each task: those that were tuned, and the paper's."""
+
+from typing import Any
+
+TUNED: dict[str, dict[str, Any]] = {
+    "pendulum": {
+        "envs": 5,
+        "rollout": 200,
+        "capacity": 384,
+        "refresh_every": 1,
+        "gamma": 0.971,
+        "gae_lambda": 0.9,
+        "kernel_variance": 1.3,
+        "ald_tolerance": 0.0029,
+        "first_variance": 0.52,
+        "last_variance": 0.28,
+        "first_kl": 0.044,
+        "last_kl": 0.0021,
+        "actor_ridge": 0.00076,
+        "critic_ridge": 1e-05,
+    },
+    "lqr": {
+        "envs": 16,
+        "rollout": 100,
+        "restart_below": -33.0,
+        "reward_knee": 2.6,
+        "capacity": 192,
+        "width": 1.9,
+        "actor_stretch": 4.5,
+        "variance_floor": 0.0067,
+        "moments_rate": 0.045,
+        "ald_tolerance": 0.0024,
+        "gae_lambda": 0.8,
+        "first_variance": 0.04,
+        "last_variance": 0.0047,
+        "first_kl": 0.015,
+        "last_kl": 0.00033,
+        "actor_ridge": 0.00053,
+        "critic_ridge": 4.6e-05,
+        "weight_floor": 0.5,
+    },
+    "walker": {
+        "capacity": 1024,
+        "refresh_every": 5,
+        "candidates": 512,
+        "first_variance": 0.25,
+        "last_variance": 0.05,
+        "last_kl": 0.03,
+        "width": 0.35,
+        "actor_stretch": 1.5,
+        "reward_knee": 10.0,
+        "actor_ridge": 0.0005,
+    },
+    "ant": {
+        "capacity": 1024,
+        "refresh_every": 5,
+        "candidates": 512,
+        "width": 1.0,
+        "first_variance": 0.1,
+        "last_variance": 0.03,
+        "last_kl": 0.05,
+        "explained": 16,
+    },
+}
+
+TUNED_MONTE_CARLO: dict[str, dict[str, Any]] = {
+    "pendulum": {
+        "envs": 10,
+        "gamma": 0.967,
+        "kernel_variance": 0.65,
+        "ald_tolerance": 0.026,
+        "first_variance": 0.33,
+        "last_variance": 0.1,
+        "first_kl": 0.074,
+        "last_kl": 0.0025,
+        "actor_ridge": 0.029,
+    }
+}
+"""Where `rkhs-ac` differs from those."""
+
+# Tables 6 to 8, with one episode's steps to an update. Pendulum's variances and step are divided by 4,
+# because its actions are bounded by 2.
+PAPER: dict[str, Any] = {
+    "envs": 1,
+    "rollout": 200,
+    "gamma": 0.99,
+    "refresh_every": 1,
+    "gae_lambda": 0.0,
+    "critic_sweeps": 1,
+    "weight_rate": 1.0,
+    "actor_stretch": 1.0,
+    "restart_after": None,
+    "restart_below": None,
+    "reward_knee": None,
+    "capacity": 384,
+    "kernel_variance": 0.8,
+    "first_variance": 0.0875,
+    "last_variance": 0.0625,
+    "critic_rate": 0.01,
+    "actor_rate": 0.25,
+}
+PAPER_BY_TASK: dict[str, dict[str, Any]] = {
+    "walker": {
+        "capacity": 1024,
+        "kernel_variance": 3.0,
+        "first_variance": 0.9,
+        "last_variance": 0.4,
+        "critic_rate": 0.005,
+        "actor_rate": 0.08,
+    },
+    "ant": {
+        "capacity": 4096,
+        "kernel_variance": 10.0,
+        "first_variance": 1.0,
+        "last_variance": 0.3,
+        "critic_rate": 0.05,
+        "actor_rate": 0.25,
+    },
+}
