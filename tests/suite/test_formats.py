@@ -1,0 +1,57 @@
+"""Folders written by each released format must open whole, for ever. Never regenerate them."""
+
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import shiftbench
+from shiftbench.suite.interfaces import Obs
+from shiftbench.suite.records import FORMAT
+from shiftbench.suite.report.page import write_page
+
+HOME = Path(__file__).parent / "formats"
+pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
+
+
+def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
+    results = shiftbench.load(HOME / str(version))
+    then = pd.read_csv(HOME / f"{version}.csv", dtype={"config": str}).dropna(axis=1, how="all")
+    now = results.rows[then.columns]
+    pd.testing.assert_frame_equal(
+        now.astype(object).where(now.notna() & (now != ""), np.nan).infer_objects(),
+        then,
+        check_dtype=False,
+    )
+    assert len(results.episodes) == 2 * (then.status == "ok").sum()
+    assert set(results.curves.run) == set(then.dropna(subset="train_steps").run)
+    write_page(results, tmp_path / "index.html")
+    assert "diverged on pendulum" in (tmp_path / "index.html").read_text(encoding="utf-8")
+
+
+def test_policies_act_as_they_did_then(version):
+    folder = HOME / str(version)
+    then = json.loads((HOME / f"{version}.json").read_text())
+    assert set(then) == set(shiftbench.load(folder).rows.query("status == 'ok'").run)
+    for run, outputs in then.items():
+        np.testing.assert_allclose(respond(folder, run), outputs, rtol=1e-3, atol=1e-6)
+
+
+def respond(folder, run):
+    """Q-values where there are any, and otherwise actions, for fixed observations."""
+    policy = shiftbench.load_policy(folder, run=run)
+    spec = shiftbench.make_task(run.partition("-")[0]).spec
+
+    def wave(*shape):
+        return np.sin(np.arange(6 * np.prod(shape), dtype=np.float32)).reshape(6, *shape)
+
+    neighbours = wave(spec.neighbours, spec.neighbour_width)
+    obs = Obs(
+        wave(spec.own_width), neighbours, wave(spec.neighbours) > -2, wave(spec.broadcast_width)
+    )
+    if callable(policy):
+        return jax.jit(lambda: policy(obs))()
+    return jax.jit(lambda: policy.act(jax.random.key(0), None, obs)[1])()
