@@ -37,7 +37,7 @@ def test_policies_act_as_they_did_then(version):
     then = json.loads((HOME / f"{version}.json").read_text())
     assert set(then) == set(shiftbench.load(folder).rows.query("status == 'ok'").run)
     for run, outputs in then.items():
-        np.testing.assert_allclose(respond(folder, run), outputs, rtol=1e-3, atol=1e-6)
+        np.testing.assert_allclose(respond(folder, run).ravel(), outputs, rtol=1e-3, atol=1e-6)
 
 
 def respond(folder, run):
