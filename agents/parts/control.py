@@ -39,8 +39,8 @@ class ControlLearner(Learner[State]):
     def shaped(self, rollout: Rollout) -> Rollout:
         """The rollout as it is learned from.
 
-        Falling below `restart_below` counts as earning the last reward for ever. To bootstrap there instead would
-        let the critic believe that running away is cheap.
+        Falling below `restart_below` counts as earning the last reward for ever. To bootstrap
+        there instead would let the critic believe that running away is cheap.
         """
         lost, knee = self._ran_away(rollout.reward), self.reward_knee
         reward = rollout.reward if knee is None else knee * jnp.arcsinh(rollout.reward / knee)
