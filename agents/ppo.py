@@ -221,15 +221,16 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
 
 _TUNED: dict[str, dict[str, Any]] = {
     "pendulum": {
-        "envs": 5,
-        "rollout": 200,
+        "envs": 12,
+        "rollout": 80,
+        "restart_after": 80,
         "minibatches": 8,
-        "gamma": 0.959,
-        "gae_lambda": 0.935,
-        "learning_rate": 0.0027,
-        "first_deviation": 0.81,
-        "entropy": 0.02,
-        "clip": 0.25,
+        "gamma": 0.981,
+        "gae_lambda": 0.87,
+        "learning_rate": 0.0015,
+        "first_deviation": 0.53,
+        "entropy": 0.032,
+        "clip": 0.24,
     },
     "lqr": {
         "rollout": 100,

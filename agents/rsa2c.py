@@ -135,13 +135,11 @@ class KernelActorCritic(ControlLearner[KernelState]):
             return self.when_due(state, refresh, sparse)
 
         # The critic's metric stays unweighted, or it would depend on its own attributions.
-        critic, advantage = self.criticise(
-            state.critic and refreshed(state.critic, precision), rollout
-        )
+        critic = state.critic and refreshed(state.critic, precision)
+        critic, advantage = self.criticise(critic, rollout)
         explanation = self.explain(shapley_key, state, critic, states)
-        actor = refreshed(
-            state.actor, precision * explanation.get("feature_weights", 1) / self.actor_stretch
-        )
+        weights = explanation.get("feature_weights", 1)
+        actor = refreshed(state.actor, precision * weights / self.actor_stretch)
         actor = self.improve(actor, rollout, advantage, state.deviation, progress)
         deviation, iteration = self._deviation(progress), state.iteration + 1
         state = KernelState(

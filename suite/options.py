@@ -33,7 +33,12 @@ class Options(BaseModel):
     def _as_typed(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        return {key: _plain(value) for key, value in values.items()}
+        # TOML has no null, so `false` turns off an option that is off by default.
+        optional = {key for key, field in cls.model_fields.items() if field.default is None}
+        return {
+            key: None if value is False and key in optional else _plain(value)
+            for key, value in values.items()
+        }
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

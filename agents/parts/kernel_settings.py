@@ -68,15 +68,16 @@ TUNED: dict[str, dict[str, Any]] = {
 
 TUNED_MONTE_CARLO: dict[str, dict[str, Any]] = {
     "pendulum": {
-        "envs": 10,
-        "gamma": 0.967,
-        "kernel_variance": 0.65,
-        "ald_tolerance": 0.026,
-        "first_variance": 0.33,
-        "last_variance": 0.1,
-        "first_kl": 0.074,
-        "last_kl": 0.0025,
-        "actor_ridge": 0.029,
+        "envs": 25,
+        "actor_stretch": 1.0,
+        "gamma": 0.974,
+        "kernel_variance": 1.0,
+        "ald_tolerance": 0.0069,
+        "first_variance": 0.37,
+        "last_variance": 0.053,
+        "first_kl": 0.058,
+        "last_kl": 0.017,
+        "actor_ridge": 0.028,
     }
 }
 """Where `rkhs-ac` differs from those."""

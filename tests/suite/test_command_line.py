@@ -3,7 +3,10 @@
 import csv
 import io
 import json
+import multiprocessing
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -15,6 +18,7 @@ from typer.testing import CliRunner
 import shiftbench
 from shiftbench.suite.cli import app
 from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.progress import Progress
 from shiftbench.suite.shifts import Shifts
 
 pytestmark = pytest.mark.xdist_group("command line")
@@ -76,9 +80,9 @@ def study(finished_study, tmp_path):
     home, _ = finished_study
     out = shutil.copytree(home / "out", tmp_path / "out")
 
-    def again(*assignments, out=out):
+    def again(*assignments, out=out, jobs=1):
         options = [part for text in assignments for part in ("--set", text)]
-        return command("run", home / "study.toml", "--out", out, *options)
+        return command("run", home / "study.toml", "--out", out, "--jobs", jobs, *options)
 
     return out, again
 
@@ -152,7 +156,7 @@ def test_new_seeds_and_conditions_change_no_other_number(study, tmp_path):
     assert len(after) == 12
     assert all(row in after for row in before)
 
-    again(*changes, out=tmp_path / "fresh")
+    again(*changes, out=tmp_path / "fresh", jobs=2)
     fresh = {(r["run"], r["shift"]): r["return"] for r in exported(tmp_path / "fresh")}
     assert fresh == {(r["run"], r["shift"]): r["return"] for r in after}
     assert exported(out, tmp_path / "fresh") == after
@@ -185,6 +189,24 @@ def test_a_diverged_run_is_shown_as_failed_and_the_rest_go_on(study, tmp_path):
     ]
     assert "not finite" in rows[0]["error"]
     assert "not finite" in (out / "report/index.html").read_text(encoding="utf-8")
+
+
+def test_a_killed_worker_fails_its_run_alone(study, monkeypatch):
+    out, again = study
+
+    def kill_the_learner(self, entry, stage, share):
+        if entry.config.agent == "ppo":
+            for child in multiprocessing.active_children():
+                os.kill(child.pid, signal.SIGKILL)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "update", kill_the_learner)
+        assert again("seeds=[8]", "steps=2e6").exit_code == 1
+    rows = [row for row in exported(out) if row["seed"] == "8"]
+    assert [row["status"] for row in rows] == ["failed", "failed", "ok", "ok"]
+    assert "killed by signal 9" in rows[0]["error"]
+    assert again("seeds=[8]").exit_code == 0
+    assert {row["status"] for row in exported(out)} == {"ok"}
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,13 @@ def test_a_file_as_people_save_and_type_it_plans_the_same(scenario, tmp_path):
     assert plan(path) == clean
 
 
+def test_false_turns_off_a_tuned_option(scenario):
+    text = '[[tasks]]\nname = "pendulum"\n[[agents]]\nname = "ppo"\n'
+    tuned, off = (plan(scenario(text + more))[0] for more in ("", "restart_after = false"))
+    assert tuned.config.agent_options["restart_after"] == 80
+    assert off.config.agent_options["restart_after"] is None
+
+
 def test_overrides(scenario):
     path = scenario(f'{BASE}sweep.anchors = [1, 2]\n[[agents]]\nname = "vdn"')
     assignments = [
