@@ -109,7 +109,8 @@ def test_export_has_a_row_for_each_condition_and_blanks_for_what_does_not_apply(
         if row["agent"] == "zero":
             assert [row["train_steps"], *costs] == [""] * 4
         else:
-            assert row["train_steps"] == "4000"
+            # Whole iterations: 5 of 16 x 50 steps, or 4 of 12 x 80.
+            assert row["train_steps"] == {"target": "4000", "pendulum": "3840"}[row["task"]]
             assert min(map(float, [*costs, row["act_flops"], row["act_seconds"]])) > 0
     skarl = {
         (r["train_n"], r["deploy_n"], r["obs_noise_var"]) for r in rows if r["agent"] == "skarl"
@@ -166,7 +167,7 @@ def test_a_changed_configuration_replaces_the_old_run_in_tables_and_keeps_it(stu
     out, again = study
     before = exported(out)
     assert "its configuration changed" in again("steps=2000").stderr
-    assert [row["train_steps"] for row in exported(out)] == ["2000", "2000", "", ""]
+    assert [row["budget"] for row in exported(out)] == ["2000", "2000", "", ""]
     assert "0 to train" in again().stderr
     assert exported(out) == before
 
