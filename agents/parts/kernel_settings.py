@@ -78,7 +78,20 @@ TUNED_MONTE_CARLO: dict[str, dict[str, Any]] = {
         "first_kl": 0.058,
         "last_kl": 0.017,
         "actor_ridge": 0.028,
-    }
+    },
+    "lqr": {
+        "envs": 32,
+        "restart_after": 100,
+        "gamma": 0.989,
+        "restart_below": -9.2,
+        "reward_knee": 0.74,
+        "actor_stretch": 4.0,
+        "first_variance": 0.11,
+        "last_variance": 0.031,
+        "first_kl": 0.024,
+        "last_kl": 0.00078,
+        "actor_ridge": 0.00089,
+    },
 }
 """Where `rkhs-ac` differs from those."""
 
