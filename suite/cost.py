@@ -52,7 +52,8 @@ def iteration_flops(task: BaseTask, agent: Learner) -> tuple[float, float | None
         return learning, None
 
     def simulate(world: Any, action: Array) -> Any:
-        return task.observe(task.step(key, world, action)[0])
+        world, outcome = task.step(key, world, action)
+        return world, outcome, task.observe(world)
 
     simulating = count_flops(jax.vmap(simulate), actors.episodes.state, decision.action)
     return learning, length * simulating

@@ -13,6 +13,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array, PyTree
 
 _ELEMENTWISE = frozenset(
@@ -38,7 +39,9 @@ _FACTORISATIONS: dict[str, Callable[[int, int, int], float]] = {
 
 def count_flops(function: Callable[..., Any], *args: Any) -> float:
     """The operations in one call of `function`. Nothing runs: it is only traced."""
-    return _program(eqx.filter_make_jaxpr(function)(*args)[0].jaxpr)
+    traced = eqx.filter_make_jaxpr(function)(*args)[0].jaxpr
+    used, _ = dce_jaxpr(traced, [True] * len(traced.outvars))
+    return _program(used)
 
 
 def every(period: int, step: Array, compute: Callable[[], PyTree], otherwise: PyTree) -> PyTree:

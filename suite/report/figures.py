@@ -15,7 +15,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shiftbench.suite.report.boards import half_width
+from shiftbench.suite.report.boards import compact, half_width
 from shiftbench.suite.report.convergence import THEOREM_EXPONENT
 
 MOST_COORDINATES = 12
@@ -90,7 +90,7 @@ def attributions(table: pd.DataFrame) -> bytes:
         canvas.figure.colorbar(dots, label="The coordinate, low to high", ticks=[])
         left.set(xlabel="Shapley value under the final critic")
         sns.heatmap(
-            (sizes / sizes.sum()).rename(columns=lambda steps: f"{steps / 1000:g}k"),
+            (sizes / sizes.sum()).rename(columns=compact),
             ax=right,
             cmap="mako_r",
             xticklabels=max(len(sizes.columns) // 5, 1),

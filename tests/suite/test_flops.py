@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from shiftbench.suite.flops import count_flops
+from shiftbench.suite.flops import count_flops, every
 
 A, B = jnp.ones((3, 5)), jnp.ones((5, 7))
 SQUARE = jnp.eye(6)
@@ -32,6 +32,8 @@ def bounded_while(x):
         (jnp.matmul, (A, B), 2 * 3 * 5 * 7),
         (jax.vmap(jnp.matmul, (0, None)), (jnp.ones((4, 3, 5)), B), 4 * 2 * 3 * 5 * 7),
         (lambda a: jnp.exp(a).sum(), (A,), 15 + 15),
+        (lambda x: (square(x), -x)[1], (SQUARE,), 36),
+        (lambda x, i: every(4, i, lambda: square(x), x), (SQUARE, jnp.array(0)), PRODUCT / 4),
         (jax.nn.relu, (A,), 15),
         (lambda a: a.T.reshape(-1)[::2], (A,), 0),
         (lambda i: i * 2 + 1, (jnp.arange(9),), 0),
@@ -55,5 +57,5 @@ def test_factorisations_have_their_leading_terms():
 
 
 def test_a_gradient_costs_two_more_products():
-    gradient = jax.grad(lambda a, b: (a @ b).sum(), (0, 1))
+    gradient = jax.value_and_grad(lambda a, b: (a @ b).sum(), (0, 1))
     assert count_flops(gradient, A, B) == 3 * 2 * 3 * 5 * 7 + 21
