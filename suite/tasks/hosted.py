@@ -77,7 +77,7 @@ _ANT_BODIES = ["torso", *(f"leg {n} {p}" for n in range(1, 5) for p in ("base", 
 
 
 class Ant(Registered):
-    """Run a four-legged robot forwards (Ant-v5; extra `mujoco`). Doing nothing scores 993."""
+    """Run a four-legged robot forwards (Ant-v5; extra `mujoco`)."""
 
     names: ClassVar[tuple[str, ...]] = (
         "torso height",
