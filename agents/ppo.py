@@ -16,7 +16,8 @@ from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.returns import lambda_returns
-from shiftbench.suite.interfaces import Discrete, Learner, Metrics, Obs, Policy, Rollout, Spec
+from shiftbench.agents.parts.swarm import SwarmLearner
+from shiftbench.suite.interfaces import Learner, Metrics, Obs, Policy, Rollout, Spec
 from shiftbench.suite.options import Share
 
 _ADAM = optax.chain(optax.clip_by_global_norm(0.5), optax.scale_by_adam(eps=1e-5))
@@ -159,17 +160,8 @@ class ClippedPolicyGradient(Learner[PpoState]):
         return total, {"value_loss": value_loss, "entropy": entropy.mean()}
 
 
-class Mappo(ClippedPolicyGradient):
+class Mappo(SwarmLearner[PpoState], ClippedPolicyGradient):
     """Multi-agent PPO: shared actors, and a critic that sees the global state."""
-
-    envs: PositiveInt = 16
-    """Episodes collected in an iteration."""
-
-    def misfit(self, spec: Spec) -> str | None:
-        return None if isinstance(spec.actions, Discrete) else "it needs discrete actions"
-
-    def rollout_shape(self, spec: Spec) -> tuple[int, int]:
-        return spec.horizon, self.envs
 
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
         keys = jax.random.split(key, 3)

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite.environment import Environment, Episode, where
-from shiftbench.suite.interfaces import Learner, Outcome, Rollout, Task
+from shiftbench.suite.interfaces import Learner, Outcome, Policy, Rollout, Task
 
 
 class Actors(eqx.Module):
-    """B episodes in progress and the policy's memory in each. They carry over between rollouts."""
+    """B episodes in progress and the policy's memory in each."""
 
     episodes: Episode
     memory: PyTree
@@ -51,15 +51,13 @@ def idle_actors(key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTr
         starts = jax.eval_shape(jax.vmap(task.reset), keys)
     else:
         starts = jnp.zeros((batch, task.spec.own_width))
-    shapes = eqx.filter_eval_shape(fresh_actors, keys, env, agent, state, starts)
+    shapes = eqx.filter_eval_shape(fresh_actors, keys, env, agent.policy(state), starts)
     blank = jax.tree.map(jnp.zeros_like, shapes)
     return Actors(blank.episodes, blank.memory, ~blank.over)
 
 
-def fresh_actors(
-    keys: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree, starts: PyTree
-) -> Actors:
-    memory = agent.policy(state).initial_memory(env.task.spec.n_agents)
+def fresh_actors(keys: PRNGKeyArray, env: Environment, policy: Policy, starts: PyTree) -> Actors:
+    memory = policy.initial_memory(env.task.spec.n_agents)
     return jax.vmap(lambda *start: Actors(env.begin(*start), memory, jnp.array(False)))(
         keys, starts
     )
@@ -101,7 +99,7 @@ def collect(
 
     def advance(actors: Actors, keys: PRNGKeyArray) -> tuple[Actors, PyTree]:
         def restarted() -> Actors:
-            fresh = fresh_actors(keys[0], env, agent, state, jax.vmap(task.reset)(keys[1]))
+            fresh = fresh_actors(keys[0], env, agent.policy(state), jax.vmap(task.reset)(keys[1]))
             return where(actors.over, fresh, actors)
 
         # A reset costs more than a step, so the batch pays for it only when an episode is over.

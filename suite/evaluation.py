@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite import streams
+from shiftbench.suite.collection import Actors, fresh_actors
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import decision_cost
 from shiftbench.suite.environment import Environment, Episode, where
@@ -44,12 +45,6 @@ class Trial(NamedTuple):
         return jax.vmap(of_episode)(self.numbers)
 
 
-class Playing(NamedTuple):
-    episodes: Episode
-    memory: PyTree
-    over: Array
-
-
 def deploy(
     policy: Policy, task: BaseTask, shifts: Shifts, seed: int, episodes: int, split: Split = "test"
 ) -> Deployment:
@@ -82,22 +77,20 @@ def deploy(
     )
 
 
-def _begin(trial: Trial, starts: PyTree) -> Playing:
-    memory = trial.policy.initial_memory(trial.env.task.spec.n_agents)
-    begin = jax.vmap(lambda *start: Playing(trial.env.begin(*start), memory, jnp.array(False)))
-    return begin(trial.keys(0)[1], starts)
+def _begin(trial: Trial, starts: PyTree) -> Actors:
+    return fresh_actors(trial.keys(0)[1], trial.env, trial.policy, starts)
 
 
-def _act(trial: Trial, time: Array, playing: Playing) -> tuple[PyTree, Array]:
+def _act(trial: Trial, time: Array, playing: Actors) -> tuple[PyTree, Array]:
     return jax.vmap(trial.policy.act)(trial.keys(time)[0], playing.memory, playing.episodes.obs)
 
 
-def _continue(playing: Playing, moved: Episode, memory: PyTree, ended: Array) -> Playing:
+def _continue(playing: Actors, moved: Episode, memory: PyTree, ended: Array) -> Actors:
     """An episode that is over stays as it ended."""
-    return Playing(where(playing.over, playing.episodes, moved), memory, playing.over | ended)
+    return Actors(where(playing.over, playing.episodes, moved), memory, playing.over | ended)
 
 
-def _score(trial: Trial, playing: Playing) -> tuple[Metrics, Obs]:
+def _score(trial: Trial, playing: Actors) -> tuple[Metrics, Obs]:
     """Each episode's metrics, and one last observation to time the policy on."""
     ended = playing.episodes
     metrics = {**jax.vmap(trial.env.task.metrics)(ended.state), "return": ended.score}
@@ -105,7 +98,7 @@ def _score(trial: Trial, playing: Playing) -> tuple[Metrics, Obs]:
 
 
 def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
-    def advance(time: Array, playing: Playing) -> Playing:
+    def advance(time: Array, playing: Actors) -> Actors:
         memory, action = _act(trial, time, playing)
         moved, outcome = jax.vmap(trial.env.step)(trial.keys(time)[1], playing.episodes, action)
         return _continue(playing, moved, memory, outcome.terminated)
@@ -115,7 +108,7 @@ def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
     return _score(trial, jax.lax.fori_loop(1, trial.env.horizon + 1, advance, playing))
 
 
-def _observe(trial: Trial, time: Array, playing: Playing, memory: Any, reply: Reply) -> Playing:
+def _observe(trial: Trial, time: Array, playing: Actors, memory: Any, reply: Reply) -> Actors:
     moved, _ = arrive(trial.keys(time)[1], trial.env, playing.episodes, reply)
     return _continue(playing, moved, memory, jnp.asarray(reply.terminated | reply.truncated))
 

@@ -107,7 +107,8 @@ def _keys(key: PRNGKeyArray, time: Array, actors: Actors) -> PRNGKeyArray:
 def _act(fixed: Any, time: Array, actors: Actors, starts: Array) -> tuple[Actors, Decision]:
     key, env, agent, state = fixed
     keys = _keys(key, time, actors)
-    actors = where(actors.over, fresh_actors(keys[0], env, agent, state, starts), actors)
+    fresh = fresh_actors(keys[0], env, agent.policy(state), starts)
+    actors = where(actors.over, fresh, actors)
     return actors, decide(keys[1], agent, state, actors)
 
 

@@ -127,12 +127,12 @@ def _advancing(compiler: Compiler, job: Job) -> Iterator[Advance]:
         return
 
     collector = HostCollector(compiler, job.env, job.agent, int(job.seed))
+    collection_key = compiler.bind(_collection_key, job)
 
     def advance(carry: Carry, first: int, last: int) -> tuple[Carry, Report]:
         (state, actors), total = carry, Finished.none()
         for index in np.arange(first, last, dtype=np.int32):
-            key = compiler.bind(_collection_key, job)(index)
-            actors, rollout, finished = collector(key, job.whole(state), actors)
+            actors, rollout, finished = collector(collection_key(index), job.whole(state), actors)
             state, metrics = compiler.bind(_update, (job, index, rollout), donate=True)(state)
             total += finished
         return Carry(state, actors), Report(total, metrics)

@@ -19,7 +19,8 @@ from shiftbench.agents.parts.mixers import Mixer
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.agents.parts.returns import lambda_returns
-from shiftbench.suite.interfaces import Discrete, Learner, Metrics, Obs, Policy, Rollout, Spec
+from shiftbench.agents.parts.swarm import SwarmLearner
+from shiftbench.suite.interfaces import Metrics, Obs, Policy, Rollout, Spec
 from shiftbench.suite.options import Share
 
 ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam(eps=1e-5))
@@ -53,7 +54,7 @@ class QState(eqx.Module):
     clock: Clock
 
 
-class QLearner(Learner[QState]):
+class QLearner(SwarmLearner[QState]):
     hidden: PositiveInt = 128
     """The width of the two hidden layers."""
     learning_rate: PositiveFloat = 3e-3
@@ -67,8 +68,6 @@ class QLearner(Learner[QState]):
     """The share of random actions once exploration has fallen from 1."""
     exploration: float = Field(0.15, gt=0, le=1)
     """The share of the budget over which exploration falls."""
-    envs: PositiveInt = 16
-    """Episodes collected in an iteration."""
     updates: PositiveInt = 25
     """Gradient steps in an iteration."""
     batch: PositiveInt = 8
@@ -85,12 +84,6 @@ class QLearner(Learner[QState]):
 
     def make_head(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Mlp:
         return Mlp(key, [inputs, self.hidden, self.hidden, outputs], last_scale=0.02)
-
-    def misfit(self, spec: Spec) -> str | None:
-        return None if isinstance(spec.actions, Discrete) else "it needs discrete actions"
-
-    def rollout_shape(self, spec: Spec) -> tuple[int, int]:
-        return spec.horizon, self.envs
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> QState:
         model = self.make_model(key, spec)

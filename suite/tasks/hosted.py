@@ -102,8 +102,7 @@ def _make(identifier: str) -> gymnasium.Env:
     # Only registered IDs: `gymnasium.make` would import a module that an ID names.
     if identifier not in gymnasium.registry:
         raise unknown("Gymnasium task", identifier, gymnasium.registry)
-    registered = gymnasium.registry[identifier]
-    horizon = registered.max_episode_steps or DEFAULT_HORIZON
+    registered, horizon = gymnasium.registry[identifier], _horizon(identifier)
     try:
         return gymnasium.make(identifier, max_episode_steps=horizon, disable_env_checker=True)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
@@ -130,7 +129,7 @@ def _inspect(identifier: str) -> Spec:
         raise InputError(
             f"{identifier} must have bounded continuous actions, not {_brief(actions)}"
         )
-    horizon = gymnasium.registry[identifier].max_episode_steps or DEFAULT_HORIZON
+    horizon = _horizon(identifier)
     return Spec(
         n_agents=1,
         actions=Box(tuple(actions.low.tolist()), tuple(actions.high.tolist())),
@@ -138,6 +137,10 @@ def _inspect(identifier: str) -> Spec:
         horizon=horizon,
         test_horizon=horizon,
     )
+
+
+def _horizon(identifier: str) -> int:
+    return gymnasium.registry[identifier].max_episode_steps or DEFAULT_HORIZON
 
 
 def _brief(space: gymnasium.Space) -> str:

@@ -1,0 +1,16 @@
+"""What the learners of swarms share."""
+
+from pydantic import PositiveInt
+
+from shiftbench.suite.interfaces import Discrete, Learner, Spec, State
+
+
+class SwarmLearner(Learner[State]):
+    envs: PositiveInt = 16
+    """Episodes collected in an iteration."""
+
+    def misfit(self, spec: Spec) -> str | None:
+        return None if isinstance(spec.actions, Discrete) else "it needs discrete actions"
+
+    def rollout_shape(self, spec: Spec) -> tuple[int, int]:
+        return spec.horizon, self.envs
