@@ -36,6 +36,10 @@ class PpoPolicy(Policy):
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
         return None, self.actor.action(self.actor.mode(self.features(obs)))
 
+    def action_values(self, key: PRNGKeyArray, memory: None, obs: Obs) -> Array | None:
+        discrete = isinstance(self.actor, Categorical)
+        return self.actor.network(self.features(obs)) if discrete else None
+
 
 class Critic(eqx.Module):
     """Each agent's standardised value, from its features and, if central, the global state.

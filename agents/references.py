@@ -3,8 +3,6 @@
 from collections.abc import Callable
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from shiftbench.suite.interfaces import Agent, Box, Discrete, Obs, Policy, Spec
@@ -14,19 +12,14 @@ class Idle(Policy):
     actions: Discrete | Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        if isinstance(self.actions, Discrete):
-            return None, jnp.zeros(len(obs.own), int)
-        return None, jnp.zeros((len(obs.own), len(self.actions.low)))
+        return None, self.actions.idle(len(obs.own))
 
 
 class Uniform(Policy):
     actions: Discrete | Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        if isinstance(self.actions, Discrete):
-            return None, jax.random.randint(key, (len(obs.own),), 0, self.actions.count)
-        low, high = jnp.array(self.actions.low), jnp.array(self.actions.high)
-        return None, jax.random.uniform(key, (len(obs.own), len(low)), minval=low, maxval=high)
+        return None, self.actions.sample(key, len(obs.own))
 
 
 class Script(Policy):

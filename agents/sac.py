@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.control import ControlLearner, bounds
+from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.suite.interfaces import Box, Metrics, Obs, Policy, Rollout, Spec
@@ -32,11 +33,16 @@ class SquashedGaussian(Policy):
     """Deployed, it takes the squashed mean."""
 
     network: Mlp
+    moments: Moments | None
     actions: Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        mean, _ = jnp.split(self.network(obs.own), 2, -1)
+        mean, _ = jnp.split(self.network(self.states(obs)), 2, -1)
         return None, self.actions.scale(jnp.tanh(mean))
+
+    def states(self, obs: Obs) -> Array:
+        """What the actor and the critics take in."""
+        return obs.own if self.moments is None else self.moments.standardise(obs.own, 0.1)
 
     def sample(self, states: Array, noise: Array) -> tuple[Array, Array]:
         mean, log_deviation = jnp.split(self.network(states), 2, -1)
@@ -86,6 +92,12 @@ class Sac(ControlLearner[SacState]):
     warmup: NonNegativeInt = 1000
     """Steps of uniformly random actions at the start."""
     first_temperature: PositiveFloat = 1.0
+    entropy_target: float = -1.0
+    """For each action dimension, where its bounds are -1 and 1."""
+    lookahead: PositiveInt = 1
+    """Rewards summed in a critic's target before it bootstraps."""
+    standardise: bool = False
+    """Whether observations are scaled by their running mean and variance."""
 
     @classmethod
     def tuned(cls, task: str) -> dict[str, Any]:
@@ -96,8 +108,9 @@ class Sac(ControlLearner[SacState]):
         layers, actions = [self.hidden] * 2, spec.action_count
         actor = Mlp(actor_key, [spec.own_width, *layers, 2 * actions], 1e-3)
         twins = (Mlp(key, [spec.own_width + actions, *layers, 1], 1e-2) for key in critic_keys)
+        moments = Moments.standard(spec.own_width) if self.standardise else None
         networks = Networks(
-            SquashedGaussian(actor, bounds(spec)),
+            SquashedGaussian(actor, moments, bounds(spec)),
             TwinQ(tuple(twins)),
             jnp.log(jnp.full((), self.first_temperature, float)),
         )
@@ -115,7 +128,7 @@ class Sac(ControlLearner[SacState]):
         noise = jax.random.normal(key, (1, len(actor.actions.low)))
         uniform = jax.scipy.special.erf(noise / math.sqrt(2))
         warming = state.replay.added * self.rollout < self.warmup
-        unit = jnp.where(warming, uniform, actor.sample(obs.own, noise)[0])
+        unit = jnp.where(warming, uniform, actor.sample(actor.states(obs), noise)[0])
         return None, actor.actions.scale(unit), unit
 
     def update(
@@ -127,7 +140,7 @@ class Sac(ControlLearner[SacState]):
 
         def once(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Metrics]:
             networks, target, optimiser = carry
-            steps = replay.sample(keys[0], self.batch, 1)
+            steps = replay.sample(keys[0], self.batch, self.lookahead)
             gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, target, steps, keys[1])
             direction, optimiser = _ADAM.update(gradient, optimiser)
             networks = stepped(networks, direction, rate)
@@ -135,7 +148,11 @@ class Sac(ControlLearner[SacState]):
             return (networks, target, optimiser), metrics
 
         updates = max(round(self.updates_per_step * self.envs * self.rollout), 1)
-        start = state.networks, state.target, state.optimiser
+        networks = state.networks
+        if moments := networks.actor.moments:
+            actor = replace(networks.actor, moments=moments.including(rollout.obs.own))
+            networks = replace(networks, actor=actor)
+        start = networks, state.target, state.optimiser
         keys = jax.random.split(key, (updates, 2))
         (networks, target, optimiser), metrics = jax.lax.scan(once, start, keys)
         return SacState(networks, target, optimiser, replay), jax.tree.map(jnp.mean, metrics)
@@ -146,22 +163,42 @@ class Sac(ControlLearner[SacState]):
         """The critics', the actor's and the temperature's. Each reaches only its own weights."""
         frozen = jax.lax.stop_gradient(networks)
         temperature = jnp.exp(frozen.log_temperature)
-        (now, after), action = steps.obs.own[:, :, 0], steps.action[0, :, 0]
+        earned, discount, later = steps.summed(self.gamma)
+        first = jax.tree.map(lambda field: field[0], steps.obs)
+        now, after = (frozen.actor.states(obs)[:, 0] for obs in (first, later))
+        action = steps.action[0, :, 0]
         noise = jax.random.normal(key, (2, *action.shape))
 
         next_action, next_density = frozen.actor.sample(after, noise[0])
         next_value = target(after, next_action).min(-1) - temperature * next_density
-        goal = steps.reward.ravel() + self.gamma * ~steps.terminated[0] * next_value
+        goal = earned[:, 0] + discount * next_value
         errors = networks.critic(now, action) - goal[:, None]
         critic_loss = (0.5 * (errors**2).sum(-1) * steps.valid[0]).mean()
 
         new_action, density = networks.actor.sample(now, noise[1])
         actor_loss = (temperature * density - frozen.critic(now, new_action).min(-1)).mean()
-        excess_entropy = jax.lax.stop_gradient(action.shape[-1] - density.mean())
+        excess_entropy = (
+            -jax.lax.stop_gradient(density.mean()) - self.entropy_target * action.shape[-1]
+        )
         total = critic_loss + actor_loss + networks.log_temperature * excess_entropy
         return total, {"critic_loss": critic_loss, "temperature": temperature}
 
 
+_LOCOMOTION: dict[str, Any] = {
+    "envs": 16,
+    "rollout": 20,
+    "hidden": 128,
+    "batch": 128,
+    "updates_per_step": 0.2,
+    "learning_rate": 0.001,
+    "final_rate": 0.1,
+    "gamma": 0.985,
+    "tau": 0.02,
+    "first_temperature": 0.2,
+    "entropy_target": -0.5,
+    "lookahead": 3,
+    "standardise": True,
+}
 _TUNED: dict[str, dict[str, Any]] = {
     "pendulum": {
         "hidden": 64,
@@ -187,13 +224,6 @@ _TUNED: dict[str, dict[str, Any]] = {
         "tau": 0.032,
         "first_temperature": 0.15,
     },
-    # These two follow RL Baselines3 Zoo. Smaller networks with fewer updates scored far less.
-    "walker": {
-        "learning_rate": 0.00073,
-        "gamma": 0.98,
-        "tau": 0.02,
-        "warmup": 10000,
-        "buffer": 300000,
-    },
-    "ant": {"warmup": 10000},
+    "walker": _LOCOMOTION | {"reward_knee": 3.0},
+    "ant": _LOCOMOTION | {"buffer": 300000},
 }

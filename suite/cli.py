@@ -35,14 +35,18 @@ def list_names() -> None:
     sections: dict[str, dict[str, str]] = {
         "Agents": catalogue.summaries("agent"),
         "Tasks": catalogue.summaries("task"),
-        "Shifts": {"n_agents": "The size of a swarm: train with N, deploy with M.", **shifts},
+        "Shifts": {
+            "n_agents": "The size of a swarm: train with N, deploy with M.",
+            "density": "Agents to a unit of area, as a multiple of the arena's own.",
+            **shifts,
+        },
         "Scenarios": {
             name: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
             for name, path in catalogue.builtin_scenarios().items()
         },
     }
     for title, names in sections.items():
-        print(title, *(f"  {name:<17} {text}" for name, text in names.items()), "", sep="\n")
+        print(title, *(f"  {name:<19} {text}" for name, text in names.items()), "", sep="\n")
 
 
 @app.command()
@@ -52,6 +56,14 @@ def run(
     assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change the scenario, as in steps=8000."),
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option("--task", metavar="NAME", help="Run only this task of the scenario."),
+    ] = None,
+    agents: Annotated[
+        list[str] | None,
+        typer.Option("--agent", metavar="NAME", help="Run this agent in place of its agents."),
     ] = None,
     jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Worker processes. [default: one a core]")
@@ -64,7 +76,9 @@ def run(
         from shiftbench.suite.overrides import parse_assignment
 
         overrides = dict(map(parse_assignment, assignments or []))
-        results = runner.run(scenario, out, overrides=overrides, jobs=jobs)
+        results = runner.run(
+            scenario, out, overrides=overrides, tasks=tasks or (), agents=agents or (), jobs=jobs
+        )
 
         from shiftbench.suite.report.terminal import print_leaderboard
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from shiftbench.suite.attacks import Victim
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.interfaces import Learner, Outcome, Policy, Rollout, Task
 
@@ -40,12 +41,12 @@ class Finished(eqx.Module):
 class Decision(NamedTuple):
     memory: PyTree
     action: Array
-    extras: PyTree
+    extras: PyTree = None
 
 
 def idle_actors(key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree) -> Actors:
     """Blank actors whose episodes are over, so that the reset is compiled in one place alone."""
-    task, (_, batch) = env.task, agent.rollout_shape(env.task.spec)
+    task, (_, batch) = env.task, agent.rollout_shape(env.spec)
     keys = jax.random.split(key, batch)
     if isinstance(task, Task):
         starts = jax.eval_shape(jax.vmap(task.reset), keys)
@@ -57,10 +58,21 @@ def idle_actors(key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTr
 
 
 def fresh_actors(keys: PRNGKeyArray, env: Environment, policy: Policy, starts: PyTree) -> Actors:
-    memory = policy.initial_memory(env.task.spec.n_agents)
-    return jax.vmap(lambda *start: Actors(env.begin(*start), memory, jnp.array(False)))(
-        keys, starts
-    )
+    memory = policy.initial_memory(env.spec.n_agents)
+
+    def begin(key: PRNGKeyArray, start: PyTree) -> Actors:
+        return Actors(env.begin(key, start, Victim(policy, memory)), memory, jnp.array(False))
+
+    return jax.vmap(begin)(keys, starts)
+
+
+def step_all(
+    keys: PRNGKeyArray, env: Environment, policy: Policy, actors: Actors, decision: Decision
+) -> tuple[Episode, Outcome]:
+    def step(key: PRNGKeyArray, episode: Episode, action: Array, memory: PyTree) -> PyTree:
+        return env.step(key, episode, action, Victim(policy, memory))
+
+    return jax.vmap(step)(keys, actors.episodes, decision.action, decision.memory)
 
 
 def decide(keys: PRNGKeyArray, agent: Learner, state: PyTree, actors: Actors) -> Decision:
@@ -94,7 +106,7 @@ def collect(
     key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree, actors: Actors
 ) -> tuple[Actors, Rollout, Finished]:
     """One rollout. After an episode ends, the next step is the first of a new one."""
-    task, (length, batch) = env.task, agent.rollout_shape(env.task.spec)
+    task, (length, batch) = env.task, agent.rollout_shape(env.spec)
     assert isinstance(task, Task)
 
     def advance(actors: Actors, keys: PRNGKeyArray) -> tuple[Actors, PyTree]:
@@ -105,7 +117,7 @@ def collect(
         # A reset costs more than a step, so the batch pays for it only when an episode is over.
         running = jax.lax.cond(actors.over.any(), restarted, lambda: actors)
         decision = decide(keys[2], agent, state, running)
-        episodes, outcome = jax.vmap(env.step)(keys[3], running.episodes, decision.action)
+        episodes, outcome = step_all(keys[3], env, agent.policy(state), running, decision)
         moved, step = record(agent, running, decision, episodes, outcome, env.out_of_time(episodes))
         return moved, (step, episodes.score)
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
+from pathlib import Path
 
 from shiftbench.suite import catalogue
 from shiftbench.suite.errors import InputError, unknown, within
@@ -10,7 +12,7 @@ from shiftbench.suite.interfaces import BaseTask
 from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Condition, Settings
 from shiftbench.suite.scenario import AgentTable, Budget, DeployTable, Scenario
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.shifts import TRAINING_ONLY, UNSHIFTED, Shifts, refusal
 
 MOST_CONDITIONS = 10_000
 
@@ -27,22 +29,39 @@ class Training:
     named: list[str]
     conditions: list[Condition]
 
-    @property
+    @cached_property
     def variant(self) -> Settings:
-        parts = self.task, self.shifts
-        return {k: v for part in parts for k, v in part.dump(exclude_defaults=True).items()}
+        return self.task.dump(exclude_defaults=True) | self.shifts.changes()
+
+    def config(self) -> Settings:
+        """Its part of a run's configuration."""
+        return {
+            "task": self.name,
+            "task_version": self.task.version,
+            "task_options": self.task.dump(),
+            "shifts": self.shifts.changes(),
+        }
 
 
 def trainings(scenario: Scenario) -> list[Training]:
-    names = {}
+    names, options = {}, {}
     for place, table in scenario.tasks.items():
         with within(place):
-            names[place] = catalogue.canonical("task", table.name)
+            name = names[place] = catalogue.canonical("task", table.name)
+            options[name] = _options(name, scenario.home)
+    for name in sorted(scenario.only - set(options)):
+        raise unknown("task of this scenario", name, options)
     for place, deploy in scenario.deploy.items():
         with within(place):
-            offered = [key for name in scope(deploy, names.values()) for key in _settable(name)]
-            require_known(deploy.named, [*offered, *DeployTable.model_fields])
-    return [each for place, name in names.items() for each in _expand(scenario, place, name)]
+            offered = [key for name in scope(deploy, options) for key in options[name]]
+            require_known(deploy.named, [*offered, *UNSHIFTED, *DeployTable.model_fields])
+    chosen = {at: name for at, name in names.items() if name in (scenario.only or options)}
+    found = [each for at, name in chosen.items() for each in _expand(scenario, at, name, options)]
+    for place, deploy in scenario.deploy.items() if not scenario.only else ():
+        with within(place):
+            reached = scope(deploy, options)
+            _require_a_use(deploy, [each for each in found if each.name in reached])
+    return found
 
 
 def scope(table: AgentTable | DeployTable, tasks: Iterable[str]) -> set[str]:
@@ -54,54 +73,81 @@ def scope(table: AgentTable | DeployTable, tasks: Iterable[str]) -> set[str]:
     return listed
 
 
-def _settable(task: str) -> list[str]:
-    fields = catalogue.task_class(task).model_fields
-    return [*(key for key, field in fields.items() if not field.exclude), *Shifts.model_fields]
+def build(name: str, settings: Settings, home: Path | None) -> tuple[BaseTask, Shifts]:
+    """A task and its shifts, from one table of both."""
+    own = _options(name, home)
+    require_known(settings, [*own, *UNSHIFTED])
+    task = catalogue.build_task(name, {k: v for k, v in settings.items() if k in own}, home)
+    shifts = Shifts.parse({key: value for key, value in settings.items() if key not in own})
+    for key in shifts.changes():
+        if reason := refusal(key, task):
+            raise InputError(f"{key} does not apply to {name}: {reason}")
+    return task, shifts
 
 
-def _expand(scenario: Scenario, place: str, name: str) -> Iterator[Training]:
-    table = scenario.tasks[place]
-    present = [catalogue.canonical("task", each.name) for each in scenario.tasks.values()]
-    deploys = {at: each for at, each in scenario.deploy.items() if name in scope(each, present)}
+def _options(task: str, home: Path | None) -> list[str]:
+    fields = catalogue.task_class(task, home).model_fields
+    for key in fields.keys() & {*UNSHIFTED, *DeployTable.model_fields, "name", "steps"}:
+        raise InputError(f"{task} has an option {key!r}, which scenarios use for something else")
+    return [key for key, field in fields.items() if not field.exclude]
+
+
+def _require_a_use(table: DeployTable, reached: list[Training]) -> None:
+    for key in (key for key in table.named if key in UNSHIFTED):
+        if all(reasons := [refusal(key, each.task) for each in reached]):
+            raise InputError(f"{key} does not apply to {reached[0].name}: {reasons[0]}")
+
+
+def _expand(
+    scenario: Scenario, place: str, name: str, options: dict[str, list[str]]
+) -> Iterator[Training]:
+    table, settable = scenario.tasks[place], [*options[name], *UNSHIFTED]
+    deploys = {at: each for at, each in scenario.deploy.items() if name in scope(each, options)}
     named = [key for each in (table, *deploys.values()) for key in each.named]
     for settings in table.points():
         with within(f"{place} ({name})"):
-            require_known(settings, [*_settable(name), "name", "steps", "sweep"])
+            require_known(settings, [*settable, "name", "steps", "sweep"])
             steps = Budget.take(settings) or scenario.steps
-            task, shifts = _build(name, settings)
+            task, shifts = build(name, settings, scenario.home)
+        applying = [key for key in settable if key in options[name] or not refusal(key, task)]
         yield Training(
             name=name,
             task=task,
             shifts=shifts,
             steps=steps or task.default_steps,
             steps_swept="steps" in table.sweep,
-            named=[key for key in _settable(name) if key in named],
-            conditions=_conditions(name, settings, deploys or {"": DeployTable()}),
+            named=[key for key in applying if key in named],
+            conditions=_conditions(
+                scenario, name, settings, applying, deploys or {"": DeployTable()}
+            ),
         )
 
 
-def _build(name: str, settings: Settings) -> tuple[BaseTask, Shifts]:
-    shifts = {key: value for key, value in settings.items() if key in Shifts.model_fields}
-    options = {key: value for key, value in settings.items() if key not in shifts}
-    return catalogue.make_task(name, **options), Shifts.parse(shifts)
-
-
-def _conditions(name: str, trained: Settings, deploys: dict[str, DeployTable]) -> list[Condition]:
+def _conditions(
+    scenario: Scenario,
+    name: str,
+    trained: Settings,
+    applying: list[str],
+    deploys: dict[str, DeployTable],
+) -> list[Condition]:
     """The training condition, then the tables'. One that repeats gets the most episodes asked."""
-    widths = _widths(_build(name, trained)[0])
+    first_task, first_shifts = build(name, trained, scenario.home)
     found: dict[str, Condition] = {}
     for place, table in deploys.items():
-        for settings in chain([{}], table.points()):
+        for count, settings in enumerate(chain([{}], table.points())):
             with within(place):
-                changes = {key: value for key, value in settings.items() if key in _settable(name)}
-                task, shifts = _build(name, trained | changes)
-                if _widths(task) != widths:
+                changes = {key: value for key, value in settings.items() if key in applying}
+                task, shifts = build(name, trained | changes, scenario.home)
+                for key, reason in TRAINING_ONLY.items():
+                    if getattr(shifts, key) != getattr(first_shifts, key):
+                        raise InputError(f"set {key} in [[tasks]], because {reason}")
+                if _widths(task) != _widths(first_task):
                     raise InputError(f"{changes} changes what the agents observe or do")
-                if len(found) > MOST_CONDITIONS:
+                if max(len(found), count) > MOST_CONDITIONS:
                     raise InputError(f"there are more than {MOST_CONDITIONS:,} conditions")
             condition = Condition(
                 task_options=task.dump(),
-                shifts=shifts.dump(),
+                shifts=shifts.changes(),
                 n_agents=task.spec.n_agents,
                 split=table.split,
                 episodes=table.episodes or task.default_episodes,

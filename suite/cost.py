@@ -21,14 +21,16 @@ from shiftbench.suite.shifts import Shifts
 TIMED_DECISIONS = 2048
 
 
-def blank_iteration(task: BaseTask, agent: Learner) -> tuple[PyTree, Actors, Decision, Rollout]:
+def blank_iteration(
+    task: BaseTask, agent: Learner, distractors: int = 0
+) -> tuple[PyTree, Actors, Decision, Rollout]:
     """The shapes of the agent's state, the actors, a decision and a rollout. Nothing runs."""
-    length, batch = agent.rollout_shape(task.spec)
-    env = Environment(task, Shifts(), task.spec.horizon)
+    env = Environment(task, Shifts(distractors=distractors), task.spec.horizon)
+    length, batch = agent.rollout_shape(env.spec)
 
     def blanks() -> tuple[PyTree, Actors, Decision, Rollout]:
         key = streams.key(0, streams.Role.TRAINING)
-        state = agent.init(key, task.spec)
+        state = agent.init(key, env.spec)
         actors = idle_actors(key, env, agent, state)
         decision = decide(jax.random.split(key, batch), agent, state, actors)
         outcome = Outcome(jnp.zeros((batch, task.spec.n_agents)), actors.over)
@@ -40,12 +42,14 @@ def blank_iteration(task: BaseTask, agent: Learner) -> tuple[PyTree, Actors, Dec
 
 
 @lru_cache(maxsize=64)
-def iteration_flops(task: BaseTask, agent: Learner) -> tuple[float, float | None]:
+def iteration_flops(
+    task: BaseTask, agent: Learner, distractors: int = 0
+) -> tuple[float, float | None]:
     """The learner's, and the simulator's without resets and shifts (unknown on the host)."""
-    length, batch = agent.rollout_shape(task.spec)
+    state, actors, decision, rollout = blank_iteration(task, agent, distractors)
+    length, batch = rollout.terminated.shape
     key = streams.key(0, streams.Role.TRAINING)
     keys = jax.random.split(key, batch)
-    state, actors, decision, rollout = blank_iteration(task, agent)
     learning = length * count_flops(decide, keys, agent, state, actors)
     learning += count_flops(agent.update, key, state, rollout, jnp.zeros(()))
     if not isinstance(task, Task):

@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from shiftbench.suite import streams
-from shiftbench.suite.collection import Actors, fresh_actors
+from shiftbench.suite.attacks import Victim
+from shiftbench.suite.collection import Actors, Decision, fresh_actors, step_all
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import decision_cost
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.finite import require_finite
-from shiftbench.suite.hosting import Reply, Simulators, arrive
-from shiftbench.suite.interfaces import BaseTask, HostTask, Metrics, Obs, Policy, Task
+from shiftbench.suite.hosting import Reply, Simulators, actuate, arrive
+from shiftbench.suite.interfaces import BaseTask, Metrics, Obs, Policy, Task
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.records import Deployment, Split
 from shiftbench.suite.shifts import Shifts
@@ -24,6 +25,11 @@ from shiftbench.suite.streams import Role
 FIRST_EPISODE: dict[Split, int] = {"test": 0, "validation": 1_000_000}
 AGENTS_AT_ONCE = 1024
 EPISODES_AT_ONCE = 32
+
+
+def episode_key(number: Array, time: Array | int) -> PRNGKeyArray:
+    """For the task and its shifts, at one step of an evaluation episode."""
+    return jax.random.fold_in(streams.key(number, Role.EPISODE_STEPS), time)
 
 
 class Trial(NamedTuple):
@@ -39,20 +45,28 @@ class Trial(NamedTuple):
 
         def of_episode(number: Array) -> tuple[PRNGKeyArray, PRNGKeyArray]:
             own = jax.random.fold_in(streams.key(self.seed, Role.POLICY), number)
-            shared = streams.key(number, Role.EPISODE_STEPS)
-            return jax.random.fold_in(own, time), jax.random.fold_in(shared, time)
+            return jax.random.fold_in(own, time), episode_key(number, time)
 
         return jax.vmap(of_episode)(self.numbers)
 
 
 def deploy(
-    policy: Policy, task: BaseTask, shifts: Shifts, seed: int, episodes: int, split: Split = "test"
+    policy: Policy,
+    task: BaseTask,
+    shifts: Shifts,
+    seed: int,
+    episodes: int,
+    split: Split = "test",
+    compiled: bool = True,
 ) -> Deployment:
-    """Scores `policy`. Its own random choices are all that `seed` affects."""
+    """Scores `policy`. Its own random choices are all that `seed` affects.
+
+    A policy that is not `compiled` calls back into Python, so its cost is not known here.
+    """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
     # The batch depends on the task alone, so an episode's result never depends on their number.
     batch = int(np.clip(AGENTS_AT_ONCE // task.spec.n_agents, 1, EPISODES_AT_ONCE))
-    parts = []
+    batch, parts = batch if compiled else min(batch, episodes), []
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
         trial = Trial(policy, env, jnp.asarray(seed, jnp.uint32), jnp.asarray(numbers))
@@ -66,7 +80,7 @@ def deploy(
         parts.append({name: values[:wanted] for name, values in metrics.items()})
     scores = {name: np.concatenate([part[name] for part in parts]) for name in metrics}
     require_finite(scores, "in deployment")
-    act_flops, act_seconds = decision_cost(policy, obs)
+    act_flops, act_seconds = decision_cost(policy, obs) if compiled else (None, None)
     return Deployment(
         episodes={name: values.astype(float).tolist() for name, values in scores.items()},
         seconds=compiler.run_seconds,
@@ -81,8 +95,9 @@ def _begin(trial: Trial, starts: PyTree) -> Actors:
     return fresh_actors(trial.keys(0)[1], trial.env, trial.policy, starts)
 
 
-def _act(trial: Trial, time: Array, playing: Actors) -> tuple[PyTree, Array]:
-    return jax.vmap(trial.policy.act)(trial.keys(time)[0], playing.memory, playing.episodes.obs)
+def _act(trial: Trial, time: Array, playing: Actors) -> Decision:
+    keys = trial.keys(time)[0]
+    return Decision(*jax.vmap(trial.policy.act)(keys, playing.memory, playing.episodes.obs))
 
 
 def _continue(playing: Actors, moved: Episode, memory: PyTree, ended: Array) -> Actors:
@@ -99,29 +114,35 @@ def _score(trial: Trial, playing: Actors) -> tuple[Metrics, Obs]:
 
 def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
     def advance(time: Array, playing: Actors) -> Actors:
-        memory, action = _act(trial, time, playing)
-        moved, outcome = jax.vmap(trial.env.step)(trial.keys(time)[1], playing.episodes, action)
-        return _continue(playing, moved, memory, outcome.terminated)
+        decision = _act(trial, time, playing)
+        moved, outcome = step_all(trial.keys(time)[1], trial.env, trial.policy, playing, decision)
+        return _continue(playing, moved, decision.memory, outcome.terminated)
 
     assert isinstance(trial.env.task, Task)
     playing = _begin(trial, jax.vmap(trial.env.task.start)(drawn))
     return _score(trial, jax.lax.fori_loop(1, trial.env.horizon + 1, advance, playing))
 
 
+def _actuate(trial: Trial, time: Array, playing: Actors) -> tuple[Actors, PyTree, Array]:
+    decision = _act(trial, time, playing)
+    playing, action = actuate(trial.keys(time)[1], trial.env, playing, decision.action)
+    return playing, decision.memory, action
+
+
 def _observe(trial: Trial, time: Array, playing: Actors, memory: Any, reply: Reply) -> Actors:
-    moved, _ = arrive(trial.keys(time)[1], trial.env, playing.episodes, reply)
+    victim = Victim(trial.policy, memory)
+    moved, _ = arrive(trial.keys(time)[1], trial.env, playing.episodes, reply, victim)
     return _continue(playing, moved, memory, jnp.asarray(reply.terminated | reply.truncated))
 
 
 def _play_on_host(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics, Obs]:
     """Plays the first `count` episodes of the batch. Episode i starts as `reset(seed=i)` does."""
-    assert isinstance(trial.env.task, HostTask)
-    act, observe = compiler.bind(_act, trial), compiler.bind(_observe, trial)
-    with closing(Simulators(trial.env.task, len(trial.numbers))) as simulators:
+    act, observe = compiler.bind(_actuate, trial), compiler.bind(_observe, trial)
+    with closing(Simulators(trial.env, len(trial.numbers), count)) as simulators:
         starts = simulators.reset(enumerate(trial.numbers.tolist()[:count]))
         playing, time = compiler.bind(_begin, trial)(starts), np.int32(1)
         while (live := np.flatnonzero(~np.asarray(playing.over)[:count])).size:
-            memory, action = act(time, playing)
+            playing, memory, action = act(time, playing)
             playing = observe(time, playing, memory, simulators.step(action, live))
             time += 1
     return compiler.bind(_score, trial)(playing)

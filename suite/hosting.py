@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from shiftbench.suite.attacks import Victim
 from shiftbench.suite.collection import Actors, Decision, Finished, decide, fresh_actors, record
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.finite import DivergedError
-from shiftbench.suite.interfaces import HostTask, Learner, Outcome, Rollout
+from shiftbench.suite.interfaces import HostTask, Learner, Outcome, Rollout, Scales
 
 
 class Reply(NamedTuple):
@@ -31,8 +32,12 @@ class Reply(NamedTuple):
 class Simulators:
     """A batch of one task's environments, each of which can be stepped or reset alone."""
 
-    def __init__(self, task: HostTask, count: int) -> None:
-        self._envs = [task.make() for _ in range(count)]
+    def __init__(self, env: Environment, count: int, used: int | None = None) -> None:
+        """Only the first `used` of the batch get a simulator, if that is given."""
+        assert isinstance(env.task, HostTask)
+        self._task = task = env.task
+        self._draw_scales = jax.device_get(env).draw_scales
+        self._envs = [task.make() for _ in range(used or count)]
         self._space: Any = self._envs[0].action_space
         self._last = Reply(
             np.zeros((count, task.spec.own_width), np.float32),
@@ -44,10 +49,12 @@ class Simulators:
     def reset(self, seeds: Iterable[tuple[Any, Any]]) -> np.ndarray:
         """Resets each (index, seed), and gives the readings of all."""
         for index, seed in seeds:
-            self._last.readings[index], _ = self._envs[index].reset(seed=int(seed))
+            drawn = self._draw_scales(np.random.default_rng([seed, 1]).random)
+            scales = drawn and Scales(*map(float, drawn))
+            self._last.readings[index] = self._task.restart(self._envs[index], int(seed), scales)
         return self._last.readings.copy()
 
-    def step(self, actions: Array, indices: Iterable[int]) -> Reply:
+    def step(self, actions: Array | np.ndarray, indices: Iterable[int]) -> Reply:
         bounded = np.asarray(actions, self._space.dtype)[:, 0].clip(
             self._space.low, self._space.high
         )
@@ -65,35 +72,46 @@ class Simulators:
             env.close()
 
 
+def actuate(
+    keys: PRNGKeyArray, env: Environment, actors: Actors, action: Array
+) -> tuple[Actors, Array]:
+    episodes, action = jax.vmap(env.actuate)(keys, actors.episodes, action)
+    return Actors(episodes, actors.memory, actors.over), action
+
+
 def arrive(
-    keys: PRNGKeyArray, env: Environment, episodes: Episode, reply: Reply
+    keys: PRNGKeyArray, env: Environment, episodes: Episode, reply: Reply, victim: Victim
 ) -> tuple[Episode, Outcome]:
-    outcome = Outcome(jnp.asarray(reply.reward)[:, None], jnp.asarray(reply.terminated))
-    return jax.vmap(env.arrive)(keys, episodes, reply.readings, outcome), outcome
+    """The victim's memory has the batch's axis."""
+
+    def one(key: PRNGKeyArray, episode: Episode, reply: Any, memory: PyTree) -> PyTree:
+        outcome = Outcome(reply.reward[None], reply.terminated)
+        return env.arrive(key, episode, reply.readings, outcome, Victim(victim.policy, memory))
+
+    return jax.vmap(one)(keys, episodes, reply, victim.memory)
 
 
 class HostCollector:
     """`collect`, for a host-stepped task."""
 
     def __init__(self, compiler: Compiler, env: Environment, agent: Learner, seed: int) -> None:
-        assert isinstance(env.task, HostTask)
         self._compiler, self._env, self._agent = compiler, env, agent
-        self._length, self._batch = agent.rollout_shape(env.task.spec)
-        self.simulators = Simulators(env.task, self._batch)
+        self._length, self._batch = agent.rollout_shape(env.spec)
+        self.simulators = Simulators(env, self._batch)
         self._seeds = np.random.default_rng(seed)
 
     def __call__(
         self, key: PRNGKeyArray, state: PyTree, actors: Actors
     ) -> tuple[Actors, Rollout, Finished]:
         act = self._compiler.bind(_act, (key, self._env, self._agent, state))
-        observe = self._compiler.bind(_observe, (key, self._env, self._agent))
+        observe = self._compiler.bind(_observe, (key, self._env, self._agent, state))
         history = []
         for time in np.arange(self._length, dtype=np.int32):
             # Training seeds lie above 2^32, where no evaluation episode is numbered.
             over = np.flatnonzero(actors.over)
             starts = self.simulators.reset((i, self._seeds.integers(2**32, 2**63)) for i in over)
-            actors, decision = act(time, actors, starts)
-            reply = self.simulators.step(decision.action, range(self._batch))
+            actors, decision, action = act(time, actors, starts)
+            reply = self.simulators.step(action, range(self._batch))
             actors, step = observe(time, actors, decision, reply)
             history.append((step, actors.episodes.score))
         rollout, score = jax.tree.map(lambda *steps: np.stack(steps), *history)
@@ -104,17 +122,20 @@ def _keys(key: PRNGKeyArray, time: Array, actors: Actors) -> PRNGKeyArray:
     return jax.random.split(jax.random.fold_in(key, time), (3, len(actors.over)))
 
 
-def _act(fixed: Any, time: Array, actors: Actors, starts: Array) -> tuple[Actors, Decision]:
+def _act(fixed: Any, time: Array, actors: Actors, starts: Array) -> tuple[Actors, Decision, Array]:
     key, env, agent, state = fixed
     keys = _keys(key, time, actors)
     fresh = fresh_actors(keys[0], env, agent.policy(state), starts)
     actors = where(actors.over, fresh, actors)
-    return actors, decide(keys[1], agent, state, actors)
+    decision = decide(keys[1], agent, state, actors)
+    actors, action = actuate(keys[2], env, actors, decision.action)
+    return actors, decision, action
 
 
 def _observe(
     fixed: Any, time: Array, actors: Actors, decision: Decision, reply: Reply
 ) -> tuple[Actors, Rollout]:
-    key, env, agent = fixed
-    episodes, outcome = arrive(_keys(key, time, actors)[2], env, actors.episodes, reply)
+    key, env, agent, state = fixed
+    victim = Victim(agent.policy(state), decision.memory)
+    episodes, outcome = arrive(_keys(key, time, actors)[2], env, actors.episodes, reply, victim)
     return record(agent, actors, decision, episodes, outcome, jnp.asarray(reply.truncated))

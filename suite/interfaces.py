@@ -6,7 +6,7 @@ Everything is pure and unbatched: one episode with N agents. The harness adds th
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
@@ -68,6 +68,12 @@ class Discrete:
 
     count: int
 
+    def idle(self, n_agents: int) -> Int[Array, " N"]:
+        return jnp.zeros(n_agents, int)
+
+    def sample(self, key: PRNGKeyArray, n_agents: int) -> Int[Array, " N"]:
+        return jax.random.randint(key, (n_agents,), 0, self.count)
+
 
 @dataclass(frozen=True)
 class Box:
@@ -80,6 +86,13 @@ class Box:
         """Maps [-1, 1] onto the bounds."""
         low, high = jnp.array(self.low), jnp.array(self.high)
         return (high + low) / 2 + unit * (high - low) / 2
+
+    def idle(self, n_agents: int) -> Float[Array, "N A"]:
+        return jnp.zeros((n_agents, len(self.low)))
+
+    def sample(self, key: PRNGKeyArray, n_agents: int) -> Float[Array, "N A"]:
+        low, high = jnp.array(self.low), jnp.array(self.high)
+        return jax.random.uniform(key, (n_agents, len(low)), minval=low, maxval=high)
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,15 @@ class Spec:
     """What the coordinates of `own` are called, where they have names."""
 
     @property
+    def discrete(self) -> bool:
+        return isinstance(self.actions, Discrete)
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        """`names`, or numbers in their place."""
+        return self.names or tuple(f"obs[{index}]" for index in range(self.own_width))
+
+    @property
     def action_count(self) -> int:
         """The number of discrete actions, or the length of a real one."""
         return self.actions.count if isinstance(self.actions, Discrete) else len(self.actions.low)
@@ -122,13 +144,27 @@ class Outcome(eqx.Module):
     terminated: Bool[Array, ""]
 
 
+class Scales(NamedTuple):
+    """Factors on a simulator's dynamics, fixed through an episode."""
+
+    mass: Any = 1.0
+    gravity: Any = 1.0
+    friction: Any = 1.0
+    damping: Any = 1.0
+    length: Any = 1.0
+    motor: Any = 1.0
+
+
+NOMINAL = Scales()
+
+
 class BaseTask(Options):
     """What compiled and host-stepped tasks share. Fields are options for scenarios to set."""
 
-    version: ClassVar[int]
+    version: ClassVar[int] = 1
     """Raised whenever scores stop being comparable with earlier ones."""
-    default_steps: ClassVar[int]
-    default_episodes: ClassVar[int]
+    default_steps: ClassVar[int] = 100_000
+    default_episodes: ClassVar[int] = 32
     discount: ClassVar[float] = 1.0
     """The discount in the reported return."""
 
@@ -136,8 +172,16 @@ class BaseTask(Options):
     @abstractmethod
     def spec(self) -> Spec: ...
 
+    @property
+    def own_shifts(self) -> set[str]:
+        """Those that it supports of the `*_scale` shifts, `leave_share` and `message_loss`."""
+        return {"message_loss"} if self.spec.neighbours else set()
+
     def sense(self, state: Any) -> PyTree:
-        """Sensor readings. Shifts disturb the float arrays, which must be in physical units."""
+        """Sensor readings. Shifts disturb the float arrays, which must be in physical units.
+
+        Where there are several agents, each array has one row for each.
+        """
         return state
 
     def present(self, readings: PyTree) -> Obs:
@@ -174,6 +218,22 @@ class Task(BaseTask, Generic[State]):
         """The first state of an evaluation episode: the same for every agent and seed."""
         return self.reset(streams.key(drawn, streams.Role.EPISODE_START))
 
+    def retain(self, state: State, present: Bool[Array, " N"]) -> State:
+        """The state without the agents that have left, for `leave_share`."""
+        raise NotImplementedError
+
+
+class ScalableTask(Task[State]):
+    """A simulator whose dynamics can be shifted. `own_shifts` names the factors that it uses."""
+
+    @abstractmethod
+    def scaled_step(
+        self, key: PRNGKeyArray, state: State, action: Array, scales: Scales
+    ) -> tuple[State, Outcome]: ...
+
+    def step(self, key: PRNGKeyArray, state: State, action: Array) -> tuple[State, Outcome]:
+        return self.scaled_step(key, state, action, NOMINAL)
+
 
 class HostTask(BaseTask):
     """A Gymnasium environment, stepped from Python. Its state is its observation vector."""
@@ -181,6 +241,10 @@ class HostTask(BaseTask):
     @abstractmethod
     def make(self) -> "gymnasium.Env":
         """A new environment that truncates its episodes at `spec.horizon`."""
+
+    def restart(self, env: "gymnasium.Env", seed: int, scales: Scales | None) -> np.ndarray:
+        """Resets `env`, and gives its first observation. `scales` comes only if it is supported."""
+        return env.reset(seed=seed)[0]
 
 
 class Rollout(eqx.Module):
@@ -204,12 +268,19 @@ class Rollout(eqx.Module):
 class Policy(eqx.Module):
     """What is saved and deployed. No parameter may depend on N."""
 
+    differentiable: ClassVar[bool] = True
+    """Whether an attack may take gradients of its continuous actions or its action values."""
+
     def initial_memory(self, n_agents: int) -> PyTree:
         """The memory at the start of each episode; None unless the policy is recurrent."""
         return None
 
     @abstractmethod
     def act(self, key: PRNGKeyArray, memory: PyTree, obs: Obs) -> tuple[PyTree, Array]: ...
+
+    def action_values(self, key: PRNGKeyArray, memory: PyTree, obs: Obs) -> Array | None:
+        """For discrete actions, the Q-values or logits [N, A] that `act` chooses by, if any."""
+        return None
 
 
 class Agent(Options, Generic[State]):

@@ -33,7 +33,8 @@ def override(document: dict[str, Any], key: str, value: Any) -> None:
     found = document.setdefault(section, {})
     tables = [t for t in (found if isinstance(found, list) else [found]) if isinstance(t, dict)]
     if len(path) > 1 and path[0] != "sweep":
-        name = path.pop(0).lower()
+        cut = -2 if path[-2] == "sweep" else -1  # the name of a file has dots of its own
+        name, path = ".".join(path[:cut]).lower(), path[cut:]
         names = [str(table.get("name", "")).lower() for table in tables]
         if name not in names:
             raise unknown("name", name, filter(None, names))

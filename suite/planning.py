@@ -2,27 +2,34 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from shiftbench.suite import catalogue
 from shiftbench.suite.conditions import Training, scope, trainings
+from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.interfaces import Agent, Learner
 from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Entry, RunConfig, Settings, describe
 from shiftbench.suite.scenario import MOST_RUNS, AgentTable, Budget, Scenario, locate, read
 from shiftbench.suite.sources import fingerprint
+from shiftbench.suite.user_files import file_name
 
 log = logging.getLogger(__name__)
 
 
-def plan(scenario: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Entry]:
+def plan(
+    scenario: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    tasks: Iterable[str] = (),
+    agents: Iterable[str] = (),
+) -> list[Entry]:
     """Validates a scenario in full. Nothing is compiled and nothing is written."""
     path = locate(scenario)
     with within(str(scenario)):
-        return _entries(read(path, overrides or {}))
+        return _entries(read(path, overrides or {}, tasks, agents))
 
 
 def _entries(scenario: Scenario) -> list[Entry]:
@@ -49,16 +56,19 @@ def _entries(scenario: Scenario) -> list[Entry]:
 def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> Iterator[Entry]:
     """A table's entries at seed 0. It skips the tasks that it does not fit, but must fit one."""
     name = catalogue.canonical("agent", table.name)
-    kind = catalogue.agent_class(name)
+    kind = catalogue.agent_class(name, scenario.home)
+    for key in kind.model_fields.keys() & {*AgentTable.model_fields, "steps", "preset"}:
+        raise InputError(f"it has an option {key!r}, which scenarios use for something else")
     require_known(table.named, [*kind.model_fields, *AgentTable.model_fields, "steps", "preset"])
-    wanted = scope(table, (training.name for training in settings))
+    wanted = scope(table, (catalogue.canonical("task", t.name) for t in scenario.tasks.values()))
+    default_label = file.attribute if (file := file_name(name)) else name
     misfits, fitted = {}, False
     for training in (each for each in settings if each.name in wanted):
         for point in table.points():
             options = dict(point)
             steps, preset = Budget.take(options), options.pop("preset", None)
             agent = configure(kind, training.name, preset, options)
-            if reason := agent.misfit(training.task.spec):
+            if reason := agent.misfit(shifted_spec(training.task, training.shifts)):
                 misfits[training.name] = f"{name} cannot run on {training.name}: {reason}"
                 continue
             fitted = True
@@ -66,23 +76,41 @@ def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> I
             shown = {key: point[key] for key in (table.sweep if table.label else point)}
             if training.steps_swept:
                 shown["steps"] = config.steps or training.steps
-            yield Entry(
-                scenario=scenario.name,
-                label=f"{table.label or name} {describe(shown)}".strip(),
-                variant=training.variant,
-                seed=0,
-                config=config,
-                run=re.sub(r"[^\w-]+", "_", f"{config.task}-{name}-{config.id}"),
-                train_n=training.task.spec.n_agents,
-                preset=preset,
-                named_settings=training.named,
-                named_options=list(options),
-                conditions=training.conditions,
-            )
+            label = f"{table.label or default_label} {describe(shown)}".strip()
+            yield first_entry(scenario, training, config, label, preset, list(options))
     for reason in misfits.values():
-        if table.tasks or not fitted:
+        if table.tasks or not (fitted or scenario.only):
             raise InputError(reason)
         log.info("Skipped: %s.", reason)
+
+
+def first_entry(
+    scenario: Scenario,
+    training: Training,
+    config: RunConfig,
+    label: str,
+    preset: str | None = None,
+    named_options: Iterable[str] = (),
+) -> Entry:
+    """At seed 0, which the name of its run leaves out."""
+    return Entry(
+        scenario=scenario.name,
+        label=label,
+        variant=training.variant,
+        seed=0,
+        config=config,
+        run=run_name(config, config.id),
+        train_n=training.task.spec.n_agents,
+        preset=preset,
+        named_settings=training.named,
+        named_options=list(named_options),
+        conditions=training.conditions,
+    )
+
+
+def run_name(config: RunConfig, identity: str) -> str:
+    parts = (re.sub(r"[^\w-]+", "_", name, flags=re.ASCII) for name in (config.task, config.agent))
+    return "-".join([*(part[-60:].strip("_-") or "own" for part in parts), identity])
 
 
 def configure(kind: type[Agent], task: str, preset: Any, options: Settings) -> Agent:
@@ -95,10 +123,7 @@ def configure(kind: type[Agent], task: str, preset: Any, options: Settings) -> A
 
 def _config(name: str, agent: Agent, training: Training, steps: int | None) -> RunConfig:
     return RunConfig(
-        task=training.name,
-        task_version=training.task.version,
-        task_options=training.task.dump(),
-        shifts=training.shifts.dump(),
+        **training.config(),
         agent=name,
         agent_options=agent.dump(),
         steps=(steps or training.steps) if isinstance(agent, Learner) else None,

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import cast
 
 import jax
@@ -40,11 +41,11 @@ def default_jobs() -> int:
 
 
 class Worker:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, home: Path) -> None:
         context = get_context("loky")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(
-            target=_serve, args=(theirs, folder), env=_WORKER_ENVIRONMENT, daemon=True
+            target=_serve, args=(theirs, folder, home), env=_WORKER_ENVIRONMENT, daemon=True
         )
         self.process.start()
         theirs.close()
@@ -59,6 +60,7 @@ class Worker:
 
 def run_all(
     folder: Folder,
+    home: Path,
     entries: list[Entry],
     jobs: int,
     progress: Progress,
@@ -76,7 +78,7 @@ def run_all(
     try:
         while waiting or busy:
             while waiting and len(busy) < jobs:
-                assign(Worker(folder))
+                assign(Worker(folder, home))
             for connection in cast(list[Connection], wait(list(busy))):
                 worker, entry = busy[connection]
                 try:
@@ -102,7 +104,7 @@ def _death(code: int) -> Failure:
     return Failure(cause=f"the worker process {how}")
 
 
-def _serve(connection: Connection, folder: Folder) -> None:
+def _serve(connection: Connection, folder: Folder, home: Path) -> None:
     """Sends progress as it goes and None after each entry, until the other end is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # whatever an agent prints stays out of the results
@@ -116,5 +118,5 @@ def _serve(connection: Connection, folder: Folder) -> None:
 
     with suppress(EOFError, ConnectionError):
         while entry := connection.recv():
-            complete(folder.run(entry), entry, report)
+            complete(folder.run(entry), entry, home, report)
             report()

@@ -6,7 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT = 1
+FORMAT = 2
+EXTERNAL = "external"
+"""The agent of a policy that was trained elsewhere. Its run has no policy file and no curve."""
 
 Split: TypeAlias = Literal["test", "validation"]
 Settings: TypeAlias = dict[str, Any]
@@ -20,7 +22,8 @@ def digest(*parts: Any) -> str:
 def as_text(value: Any) -> str:
     """An option's value as labels and tables show it."""
     if isinstance(value, list | tuple):
-        return "+".join(map(as_text, value))
+        is_range = [type(end) for end in value] == [float, float]
+        return (".." if is_range else "+").join(map(as_text, value))
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -60,7 +63,7 @@ class RunConfig(Record):
 
 
 class Condition(Record):
-    """One deployment of a policy. Options and shifts are listed in full."""
+    """One deployment of a policy. It lists all task options, and at least the shifts in force."""
 
     task_options: Settings
     shifts: Settings
@@ -128,7 +131,7 @@ class Run(Stored):
     config: RunConfig
     seed: int
     machine: Machine
-    cost: TrainingCost | None
+    cost: TrainingCost | None = None
     observation_names: list[str]
 
 
@@ -139,8 +142,8 @@ class Deployment(Stored):
     """For each metric, one value an episode."""
     seconds: float
     compile_seconds: float
-    act_flops: float
-    act_seconds: float
+    act_flops: float | None
+    act_seconds: float | None
     machine: Machine
 
 

@@ -1,7 +1,7 @@
 """Runs a scenario: trains and deploys what the folder lacks, then writes the report."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from shiftbench.suite.planning import plan
 from shiftbench.suite.pool import default_jobs, run_all
 from shiftbench.suite.progress import Progress
 from shiftbench.suite.records import Entry, Failure
+from shiftbench.suite.scenario import home_of, locate
 
 if TYPE_CHECKING:
     from shiftbench.suite.report.results import Results
@@ -23,24 +24,31 @@ def run(
     out: str | Path,
     *,
     overrides: Mapping[str, Any] | None = None,
+    tasks: Sequence[str] = (),
+    agents: Sequence[str] = (),
     jobs: int | None = None,
 ) -> "Results":
     """Runs a built-in scenario or a file into the folder `out`, and returns its results.
 
-    `overrides` is `--set` as a mapping, and `jobs` the number of worker processes. Bad input
-    raises InputError before anything is written. A run that fails raises nothing: its rows have
-    the status "failed".
+    `overrides` is `--set` as a mapping. `tasks` chooses among the scenario's tasks, and `agents`
+    takes the place of its agents. `jobs` is the number of worker processes. Bad input raises
+    InputError before anything is written. A run that fails raises nothing: its rows have the
+    status "failed".
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs = {jobs}: must be at least 1")
-    entries = plan(scenario, overrides)
+    entries = plan(scenario, overrides, tasks, agents)
     folder = Folder(Path(out))
     folder.create()
     earlier = folder.entries()
     _explain_retraining(folder, earlier, entries)
-    _complete(folder, entries, jobs)
+    _complete(folder, home_of(locate(scenario)), entries, jobs)
     _withdraw_old_labels(folder, earlier, entries)
+    return conclude(folder, entries)
 
+
+def conclude(folder: Folder, entries: list[Entry]) -> "Results":
+    """Writes the page of the whole folder, and gives the results of `entries`."""
     # Imported late, so that bad input is refused without waiting for pandas.
     from shiftbench.suite.report.page import write_page
     from shiftbench.suite.report.results import Results, load
@@ -49,7 +57,7 @@ def run(
     return Results([(folder, entry) for entry in entries])
 
 
-def _complete(folder: Folder, entries: list[Entry], jobs: int | None) -> None:
+def _complete(folder: Folder, home: Path, entries: list[Entry], jobs: int | None) -> None:
     pending = []
     for entry in entries:
         if folder.run(entry).finished(entry.conditions):
@@ -71,7 +79,7 @@ def _complete(folder: Folder, entries: list[Entry], jobs: int | None) -> None:
             causes = (outcome.cause for outcome in outcomes if isinstance(outcome, Failure))
             progress.finish(entry, next(causes, None))
 
-        run_all(folder, pending, jobs, progress, on_done)
+        run_all(folder, home, pending, jobs, progress, on_done)
 
 
 def _explain_retraining(folder: Folder, earlier: list[Entry], entries: list[Entry]) -> None:

@@ -1,12 +1,13 @@
 """Reads a scenario file and checks its shape. `planning` checks what the names in it mean."""
 
 import math
+import os
 import re
 import tomllib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -14,11 +15,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from shiftbench.suite.catalogue import builtin_scenarios
+from shiftbench.suite.catalogue import builtin_scenarios, canonical
 from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.options import OneOrMore, Options
 from shiftbench.suite.overrides import override
-from shiftbench.suite.records import Settings, Split
+from shiftbench.suite.records import EXTERNAL, Settings, Split
+from shiftbench.suite.user_files import file_name, forget_files
 
 MOST_RUNS = 1_000_000
 MOST_EPISODES = 100_000
@@ -130,6 +132,10 @@ class Scenario:
     tasks: dict[str, TaskTable]
     agents: dict[str, AgentTable]
     deploy: dict[str, DeployTable]
+    home: Path
+    """The folder that users' files are named from."""
+    only: frozenset[str] = frozenset()
+    """The tasks that were chosen, if not all."""
 
 
 def locate(scenario: str | Path) -> Path:
@@ -144,10 +150,59 @@ def locate(scenario: str | Path) -> Path:
     raise unknown("scenario", str(scenario), builtin)
 
 
-def read(path: Path, overrides: Mapping[str, Any]) -> Scenario:
+def home_of(path: Path) -> Path:
+    """Where a scenario's files are: beside it, or for a built-in one in the working directory."""
+    return (Path() if path in builtin_scenarios().values() else path.parent).absolute()
+
+
+def read(
+    path: Path, overrides: Mapping[str, Any], tasks: Iterable[str], agents: Iterable[str]
+) -> Scenario:
+    """`tasks` chooses among the file's, and `agents` replaces its. Files in both are as typed."""
+    document, home = _document(path), home_of(path)
+    if names := [_seen_from(home, name) for name in _listed(agents)]:
+        document["agents"] = [{"name": name} for name in names]
+    scenario = _scenario(_overridden(document, overrides), path.stem, home)
+    only = (canonical("task", _seen_from(home, name)) for name in _listed(tasks))
+    return replace(scenario, only=frozenset(only))
+
+
+def _listed(names: Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _seen_from(home: Path, name: str) -> str:
+    """A name whose file, if any, is relative to the working directory, made relative to `home`."""
+    if file := file_name(name):
+        return f"{os.path.relpath(Path(file.file).expanduser(), home.resolve())}:{file.attribute}"
+    return name
+
+
+def for_policy(
+    scenario: str | Path | None,
+    task: str,
+    label: str,
+    trained_with: Mapping[str, Any] | None,
+    overrides: Mapping[str, Any],
+) -> Scenario:
+    """A scenario's conditions on one task, for one policy in place of its agents."""
+    path = locate(scenario) if scenario else None
+    home = home_of(path) if path else Path.cwd()
+    task = canonical("task", _seen_from(home, task))
+    document = _overridden(_document(path) if path else {}, overrides)
+    own = {"name": task, **(trained_with or {})}
+    document = {"tasks": own, **document, "agents": {"name": EXTERNAL, "label": label}}
+    found = _scenario(document, path.stem if path else "evaluate", home)
+    others = {at: t for at, t in found.tasks.items() if canonical("task", t.name) != task}
+    if trained_with is not None or others == found.tasks:
+        found = replace(found, tasks=others | {"trained_with": TaskTable.parse(own)})
+    return replace(found, only=frozenset([task]))
+
+
+def _document(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
@@ -159,12 +214,21 @@ def read(path: Path, overrides: Mapping[str, Any]) -> Scenario:
         raise InputError(": ".join([f"not valid TOML: {error}", *map(repr, lines)])) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
+
+
+def _overridden(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in overrides.items():
         with within(f"--set {key}"):
             override(document, key, value)
+    return document
+
+
+def _scenario(document: dict[str, Any], name: str, home: Path) -> Scenario:
+    forget_files()
     top = TopLevel.parse(document)
     return Scenario(
-        name=path.stem,
+        name=name,
+        home=home,
         seeds=top.seeds,
         steps=top.steps,
         tasks=_tables(TaskTable, "tasks", top.tasks),

@@ -79,15 +79,14 @@ def train(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Trained:
     """Trains for as many whole iterations as fit in `steps`, and at least one."""
-    key = streams.key(seed, Role.AGENT_INIT)
+    key, env = streams.key(seed, Role.AGENT_INIT), Environment(task, shifts, task.spec.horizon)
     if not isinstance(agent, Learner):
-        return Trained(agent.policy(agent.init(key, task.spec)), {}, None)
+        return Trained(agent.policy(agent.init(key, env.spec)), {}, None)
 
-    length, batch = agent.rollout_shape(task.spec)
+    length, batch = agent.rollout_shape(env.spec)
     iterations = max(steps // (length * batch), 1)
-    shapes = eqx.filter_eval_shape(agent.init, key, task.spec)
+    shapes = eqx.filter_eval_shape(agent.init, key, env.spec)
     skeleton = eqx.filter(shapes, lambda leaf: not isinstance(leaf, jax.ShapeDtypeStruct))
-    env = Environment(task, shifts, task.spec.horizon)
     job = Job(env, agent, jnp.asarray(seed, jnp.uint32), jnp.asarray(iterations), skeleton)
 
     compiler, points = Compiler(), []
@@ -105,7 +104,7 @@ def train(
             points.append({**metrics, **track(carry.state), "steps": done, "return": mean})
             on_progress(last / iterations)
 
-    learner_flops, simulator_flops = iteration_flops(task, agent)
+    learner_flops, simulator_flops = iteration_flops(task, agent, shifts.distractors)
     cost = TrainingCost(
         steps=done,
         seconds=compiler.run_seconds,
@@ -143,12 +142,12 @@ def _advancing(compiler: Compiler, job: Job) -> Iterator[Advance]:
 
 def _start(job: Job) -> Carry:
     key = streams.key(job.seed, Role.AGENT_INIT)
-    state = job.agent.init(key, job.env.task.spec)
+    state = job.agent.init(key, job.env.spec)
     return Carry(eqx.filter(state, eqx.is_array), idle_actors(key, job.env, job.agent, state))
 
 
 def _track(job: Job, state: PyTree) -> Metrics:
-    return job.env.task.track(job.agent.policy(job.whole(state)))
+    return job.env.track(job.agent.policy(job.whole(state)))
 
 
 def _collection_key(job: Job, index: Array) -> PRNGKeyArray:

@@ -3,8 +3,10 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from shiftbench.suite import catalogue
+from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.finite import DivergedError
@@ -13,24 +15,28 @@ from shiftbench.suite.machine import this_machine
 from shiftbench.suite.policies import rebuild, restore_policy, save_policy
 from shiftbench.suite.records import Condition, Entry, Failure, Run
 from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.sources import fingerprint
 from shiftbench.suite.training import train
 
 OnProgress = Callable[[str, float], None]
 """Takes the stage and the share of it that is done."""
 
 
-def complete(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
+def complete(run: RunFolder, entry: Entry, home: Path, on_progress: OnProgress) -> None:
     """Leaves a deployment or a failure for every condition of the entry."""
     config = entry.config
     with run.lock(), _recording_failure(run, entry.conditions):
+        task, _, agent = rebuild(config, home)
+        if fingerprint(type(agent), type(task)) != config.source:
+            raise InputError("its source code was edited after the scenario was read; run it again")
         if not run.trained:
-            _train(run, entry, on_progress)
-        policy = restore_policy(run, config)
+            _train(run, entry, home, on_progress)
+        policy = restore_policy(run, config, home)
         missing = run.missing(entry.conditions)
         for done, condition in enumerate(missing):
             on_progress("deploying", done / len(missing))
             with _recording_failure(run, [condition]):
-                task = catalogue.make_task(config.task, **condition.task_options)
+                task = catalogue.build_task(config.task, condition.task_options, home)
                 shifts = Shifts.parse(condition.shifts)
                 result = deploy(
                     policy, task, shifts, entry.seed, condition.episodes, condition.split
@@ -39,12 +45,12 @@ def complete(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
                 run.failure(condition).unlink(missing_ok=True)
 
 
-def _train(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
+def _train(run: RunFolder, entry: Entry, home: Path, on_progress: OnProgress) -> None:
     config = entry.config
-    task, agent = rebuild(config)
+    task, shifts, agent = rebuild(config, home)
     trained = train(
         task,
-        Shifts.parse(config.shifts),
+        shifts,
         agent,
         entry.seed,
         config.steps or 0,
@@ -57,7 +63,7 @@ def _train(run: RunFolder, entry: Entry, on_progress: OnProgress) -> None:
         seed=entry.seed,
         machine=this_machine(),
         cost=trained.cost,
-        observation_names=list(task.spec.names),
+        observation_names=list(shifted_spec(task, shifts).names),
     )
     write_record(run.record, record)
 

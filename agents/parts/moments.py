@@ -23,8 +23,10 @@ class Moments(eqx.Module):
         variance = (1 - rate) * (self.variance + rate * shift**2) + rate * values.var(0)
         return Moments(self.mean + rate * shift, variance, self.batches + 1)
 
-    def standardise(self, values: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
-        return ((values - self.mean) * jax.lax.rsqrt(self.variance + 1e-8)).clip(-10, 10)
+    def standardise(
+        self, values: Float[Array, "*batch d"], variance_floor: float = 1e-8
+    ) -> Float[Array, "*batch d"]:
+        return ((values - self.mean) * jax.lax.rsqrt(self.variance + variance_floor)).clip(-10, 10)
 
     def restore(self, standard: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
         return self.mean + standard * jnp.sqrt(self.variance + 1e-8)

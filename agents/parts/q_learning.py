@@ -35,6 +35,9 @@ class QNetwork(Policy):
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
         return None, self(obs).argmax(-1)
 
+    def action_values(self, key: PRNGKeyArray, memory: None, obs: Obs) -> Array:
+        return self(obs)
+
 
 class Model(eqx.Module):
     network: QNetwork

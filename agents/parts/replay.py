@@ -3,9 +3,10 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Discrete, Obs, Rollout, Spec
+from shiftbench.suite.interfaces import Obs, Rollout, Spec
 
 
 class Steps(eqx.Module):
@@ -27,6 +28,16 @@ class Steps(eqx.Module):
         valid = ~jnp.pad(rollout.done[:-1], ((1, 0), (0, 0)))
         return Steps(obs, rollout.action, rollout.reward, rollout.terminated, rollout.done, valid)
 
+    def summed(self, gamma: float) -> tuple[Float[Array, "B N"], Float[Array, " B"], Obs]:
+        """An n-step target's parts: the discounted rewards up to the end of the window or of the
+        episode, the discount on the value of what follows, and the observation that follows."""
+        counted = ~jnp.pad(self.done[:-1], ((1, 0), (0, 0))).cumsum(0).astype(bool)
+        weights = counted * gamma ** jnp.arange(len(counted))[:, None]
+        length, each = counted.sum(0), jnp.arange(counted.shape[1])
+        discount = gamma**length * ~self.terminated[length - 1, each]
+        after = jax.tree.map(lambda field: field[length, each], self.obs)
+        return (weights[..., None] * self.reward).sum(0), discount, after
+
 
 class Replay(eqx.Module):
     """A ring of rows. A row is one environment's part of one rollout."""
@@ -37,7 +48,7 @@ class Replay(eqx.Module):
 
     @staticmethod
     def empty(spec: Spec, capacity: int, length: int) -> "Replay":
-        def zeros(steps: int, *shape: int, dtype: type = float) -> Array:
+        def zeros(steps: int, *shape: int, dtype: DTypeLike = float) -> Array:
             return jnp.zeros((capacity, steps, *shape), dtype)
 
         n, k = spec.n_agents, spec.neighbours
@@ -48,8 +59,8 @@ class Replay(eqx.Module):
             broadcast=zeros(length + 1, n, spec.broadcast_width),
         )
         flags = (zeros(length, dtype=bool) for _ in range(3))
-        discrete = isinstance(spec.actions, Discrete)
-        action = zeros(length, n, dtype=int) if discrete else zeros(length, n, spec.action_count)
+        idle = spec.actions.idle(n)
+        action = zeros(length, *idle.shape, dtype=idle.dtype)
         steps = Steps(obs, action, zeros(length, n), *flags)
         return Replay(steps, jnp.zeros((), int))
 

@@ -2,7 +2,7 @@
 
 from pydantic import PositiveInt
 
-from shiftbench.suite.interfaces import Discrete, Learner, Spec, State
+from shiftbench.suite.interfaces import Learner, Spec, State
 
 
 class SwarmLearner(Learner[State]):
@@ -10,7 +10,7 @@ class SwarmLearner(Learner[State]):
     """Episodes collected in an iteration."""
 
     def misfit(self, spec: Spec) -> str | None:
-        return None if isinstance(spec.actions, Discrete) else "it needs discrete actions"
+        return None if spec.discrete else "it needs discrete actions"
 
     def rollout_shape(self, spec: Spec) -> tuple[int, int]:
         return spec.horizon, self.envs

@@ -8,6 +8,7 @@ import pandas as pd
 
 from shiftbench.suite.folder import Folder, read_record
 from shiftbench.suite.records import Condition, Deployment, Entry, Failure, Run, as_text, describe
+from shiftbench.suite.shifts import UNSHIFTED
 
 LEADING = """task agent label seed status train_n deploy_n obs_noise_var episodes return success
 collisions train_steps train_seconds compile_seconds train_flops act_flops act_seconds""".split()  # noqa: SIM905
@@ -39,7 +40,7 @@ def build_rows(entries: list[tuple[Folder, Entry]]) -> pd.DataFrame:
 
 def _rows(folder: Folder, entry: Entry, settings: list[str]) -> Iterator[dict[str, Any]]:
     run, config = folder.run(entry), entry.config
-    trained = config.task_options | config.shifts
+    trained = UNSHIFTED | config.task_options | config.shifts
     shared = {
         "task": config.task,
         "agent": config.agent,
@@ -73,7 +74,7 @@ def _training(run: Run) -> dict[str, Any]:
 
 
 def _condition(condition: Condition, trained: dict[str, Any], named: list[str]) -> dict[str, Any]:
-    deployed = condition.task_options | condition.shifts
+    deployed = UNSHIFTED | condition.task_options | condition.shifts
     changes = {key: value for key, value in deployed.items() if value != trained[key]}
     return {
         "deploy_n": condition.n_agents,

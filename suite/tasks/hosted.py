@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from shiftbench.suite.errors import InputError, unknown
-from shiftbench.suite.interfaces import Box, HostTask, Spec
+from shiftbench.suite.interfaces import Box, HostTask, Scales, Spec
+from shiftbench.suite.tasks.rescaling import reset_scaled, scalable
 
 DEFAULT_HORIZON = 1000
 """For an environment that is registered without a time limit."""
@@ -36,10 +37,17 @@ class Registered(HostTask):
 
     @property
     def spec(self) -> Spec:
-        return replace(_inspect(self.gymnasium_id), names=self.names)
+        return replace(_inspect(self.gymnasium_id)[0], names=self.names)
+
+    @property
+    def own_shifts(self) -> set[str]:
+        return {f"{name}_scale" for name in _inspect(self.gymnasium_id)[1]}
 
     def make(self) -> gymnasium.Env:
         return _make(self.gymnasium_id)
+
+    def restart(self, env: gymnasium.Env, seed: int, scales: Scales | None) -> np.ndarray:
+        return reset_scaled(env, seed, scales) if scales else super().restart(env, seed, None)
 
 
 class Gymnasium(Registered):
@@ -115,7 +123,8 @@ def _make(identifier: str) -> gymnasium.Env:
 
 
 @cache
-def _inspect(identifier: str) -> Spec:
+def _inspect(identifier: str) -> tuple[Spec, set[str]]:
+    """The spec, and the dynamics that can be scaled."""
     with _make(identifier) as env:
         observations, actions = env.observation_space, env.action_space
     if not isinstance(observations, gymnasium.spaces.Box) or len(observations.shape) != 1:
@@ -130,13 +139,14 @@ def _inspect(identifier: str) -> Spec:
             f"{identifier} must have bounded continuous actions, not {_brief(actions)}"
         )
     horizon = _horizon(identifier)
-    return Spec(
+    spec = Spec(
         n_agents=1,
         actions=Box(tuple(actions.low.tolist()), tuple(actions.high.tolist())),
         own_width=observations.shape[0],
         horizon=horizon,
         test_horizon=horizon,
     )
+    return spec, scalable(env)
 
 
 def _horizon(identifier: str) -> int:

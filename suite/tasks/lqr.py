@@ -10,7 +10,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.linalg import solve_discrete_are
 
 from shiftbench.suite import streams
-from shiftbench.suite.interfaces import Box, Metrics, Obs, Outcome, Policy, Spec, Task
+from shiftbench.suite.interfaces import (
+    NOMINAL,
+    Box,
+    Metrics,
+    Obs,
+    Outcome,
+    Policy,
+    ScalableTask,
+    Scales,
+    Spec,
+)
 
 CART_MASS, POLE_MASS, HALF_LENGTH, GRAVITY = 1.0, 0.1, 0.5, 9.8
 DT = 0.02
@@ -23,15 +33,17 @@ HORIZON = 200
 TRACKED_STARTS = 64
 
 
-@cache
-def dynamics() -> tuple[np.ndarray, np.ndarray]:
+def dynamics(scales: Scales = NOMINAL) -> tuple[np.ndarray, np.ndarray]:
     """A and B in s' = A s + B u: Euler steps of the cart-pole, linearised at the upright."""
-    mass = CART_MASS + POLE_MASS
-    arm = HALF_LENGTH * (4 / 3 - POLE_MASS / mass)
-    # Each row is an acceleration's dependence on (x, x speed, angle, angular speed, force).
-    angular = np.array([0, 0, GRAVITY, 0, -1 / mass]) / arm
-    linear = (np.eye(5)[4] - POLE_MASS * HALF_LENGTH * angular) / mass
-    rates = np.stack([np.eye(5)[1], linear, np.eye(5)[3], angular])
+    pole_share = POLE_MASS / (CART_MASS + POLE_MASS)
+    half_length = HALF_LENGTH * scales.length
+    # Each row is a rate's dependence on (x, x speed, angle, angular speed, force).
+    _, speed, angle, angular_speed, force = np.eye(5)
+    push = scales.motor / (scales.mass * (CART_MASS + POLE_MASS)) * force
+    angular = (GRAVITY * scales.gravity * angle - push) / (half_length * (4 / 3 - pole_share))
+    linear = push - pole_share * half_length * angular
+    rows = speed, linear, angular_speed, angular
+    rates: Any = sum(row * place[:, None] for row, place in zip(rows, np.eye(4), strict=True))
     return np.eye(4) + DT * rates[:, :4], DT * rates[:, 4:]
 
 
@@ -47,7 +59,7 @@ def optimal_force(obs: Obs) -> Float[Array, "1 1"]:
     return -obs.own @ riccati()[1].T
 
 
-class Lqr(Task[Array]):
+class Lqr(ScalableTask[Array]):
     """Balance a linearised cart-pole at the least discounted quadratic cost."""
 
     version: ClassVar[int] = 1
@@ -67,14 +79,20 @@ class Lqr(Task[Array]):
             names=("position", "speed", "angle", "angular speed"),
         )
 
+    @property
+    def own_shifts(self) -> set[str]:
+        return {"mass_scale", "gravity_scale", "length_scale", "motor_scale"}
+
     def reset(self, key: PRNGKeyArray) -> Array:
         return START_BOUND * jax.random.uniform(key, (4,), minval=-1)
 
-    def step(self, key: PRNGKeyArray, state: Array, action: Array) -> tuple[Array, Outcome]:
+    def scaled_step(
+        self, key: PRNGKeyArray, state: Array, action: Array, scales: Scales
+    ) -> tuple[Array, Outcome]:
         """There is no early end: it would reward falling over."""
         force = jnp.clip(action[0], -MAX_FORCE, MAX_FORCE)
         cost = state**2 @ STATE_COST + ACTION_COST * force**2
-        a, b = dynamics()
+        a, b = dynamics(scales)
         return a @ state + b @ force, Outcome(-cost, jnp.array(False))
 
     def track(self, policy: Policy) -> Metrics:

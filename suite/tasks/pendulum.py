@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Box, Outcome, Spec, Task
+from shiftbench.suite.interfaces import Box, Outcome, ScalableTask, Scales, Spec
 
 DT = 0.05
 GRAVITY = 10.0
@@ -23,7 +23,7 @@ class Swing(eqx.Module):
     speed: Float[Array, ""]
 
 
-class Pendulum(Task[Swing]):
+class Pendulum(ScalableTask[Swing]):
     """Swing a pendulum up and hold it, with a weak motor (Gymnasium's Pendulum-v1)."""
 
     version: ClassVar[int] = 1
@@ -41,6 +41,10 @@ class Pendulum(Task[Swing]):
             names=("cos angle", "sin angle", "angular speed"),
         )
 
+    @property
+    def own_shifts(self) -> set[str]:
+        return {"mass_scale", "gravity_scale", "length_scale", "motor_scale"}
+
     def reset(self, key: PRNGKeyArray) -> Swing:
         return self.start(START_BOUND * jax.random.uniform(key, (2,), minval=-1))
 
@@ -53,11 +57,15 @@ class Pendulum(Task[Swing]):
     def start(self, drawn: Float[Array, "2"]) -> Swing:
         return Swing(*jnp.asarray(drawn))
 
-    def step(self, key: PRNGKeyArray, state: Swing, action: Array) -> tuple[Swing, Outcome]:
+    def scaled_step(
+        self, key: PRNGKeyArray, state: Swing, action: Array, scales: Scales
+    ) -> tuple[Swing, Outcome]:
         torque = jnp.clip(action[0, 0], -MAX_TORQUE, MAX_TORQUE)
         from_upright = (state.angle + jnp.pi) % (2 * jnp.pi) - jnp.pi
         cost = from_upright**2 + 0.1 * state.speed**2 + 0.001 * torque**2
-        acceleration = 1.5 * GRAVITY * jnp.sin(state.angle) + 3 * torque
+        falling = 1.5 * GRAVITY * scales.gravity / scales.length
+        driving = 3 * scales.motor / (scales.mass * scales.length**2)
+        acceleration = falling * jnp.sin(state.angle) + driving * torque
         speed = jnp.clip(state.speed + DT * acceleration, -MAX_SPEED, MAX_SPEED)
         return Swing(state.angle + DT * speed, speed), Outcome(-cost[None], jnp.array(False))
 

@@ -11,7 +11,8 @@ import pytest
 from shiftbench import make_task
 from shiftbench.agents.references import Uniform
 from shiftbench.suite.collection import collect, idle_actors
-from shiftbench.suite.environment import Environment, add_noise
+from shiftbench.suite.disturbances import GaussianNoise
+from shiftbench.suite.environment import Environment
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.interfaces import Discrete, Learner, Outcome, Policy, Spec, Task
 from shiftbench.suite.shifts import Shifts
@@ -102,7 +103,9 @@ def test_noise_has_the_stated_variance_from_the_first_observation_on():
 def test_swarm_noise_is_in_physical_units_and_spares_masks_and_actions():
     task = make_task("coverage", n_agents=3)
     clean = jax.jit(lambda: task.sense(task.reset(KEY)))()
-    noisy = jax.jit(jax.vmap(lambda key: add_noise(key, clean, 0.01)))(jax.random.split(KEY, 4000))
+    noisy = jax.jit(jax.vmap(lambda key: GaussianNoise(0.01)(key, None, 0, clean)[1]))(
+        jax.random.split(KEY, 4000)
+    )
     assert (noisy.goal_offset - clean.goal_offset).var() == pytest.approx(0.01, rel=0.05)
     assert (noisy.neighbour_offset - clean.neighbour_offset).var() == pytest.approx(0.01, rel=0.05)
     assert (noisy.mask == clean.mask).all()

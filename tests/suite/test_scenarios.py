@@ -15,7 +15,7 @@ BASE = TASK + AGENT
 
 
 def deployed(entry):
-    return [(each.n_agents, each.shifts["obs_noise_var"]) for each in entry.conditions]
+    return [(each.n_agents, each.shifts.get("obs_noise_var", 0)) for each in entry.conditions]
 
 
 @pytest.mark.parametrize("name", builtin_scenarios())

@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import Field
 
-from shiftbench.suite.interfaces import Discrete, Metrics, Obs, Outcome, Spec, Task
+from shiftbench.suite.interfaces import Discrete, Metrics, Obs, Outcome, ScalableTask, Scales, Spec
 from shiftbench.suite.tasks.swarm import sensors
 from shiftbench.suite.tasks.swarm.arena import Arena, Points
 from shiftbench.suite.tasks.swarm.physics import MOVES, NEIGHBOURS, Bodies, length
@@ -48,7 +49,7 @@ class Swarm(eqx.Module):
     tally: Tally
 
 
-class SwarmTask(Task[Swarm]):
+class SwarmTask(ScalableTask[Swarm]):
     """N agents and N landmarks. A task says where they lie and which is whose goal."""
 
     default_steps: ClassVar[int] = 160_000
@@ -62,14 +63,16 @@ class SwarmTask(Task[Swarm]):
     """The size of the swarm."""
     arena: Arena = "constant-density"
     """How starts and landmarks are placed."""
+    density: float = Field(1.0, ge=0.01, le=4)
+    """Agents to a unit of area, as a multiple of the arena's own. The whole layout is scaled."""
 
     @abstractmethod
     def place(self, key: PRNGKeyArray) -> tuple[Points, Points]:
         """The starts and the landmarks."""
 
-    def aim(self, position: Points, landmarks: Points) -> Aims:
+    def aim(self, position: Points, landmarks: Points, present: Any = True) -> Aims:
         """Agent i is headed for landmark i."""
-        return Aims(landmarks, length(landmarks - position) < LANDMARK_RADIUS)
+        return Aims(landmarks, present & (length(landmarks - position) < LANDMARK_RADIUS))
 
     def gain(self, before: Swarm, bodies: Bodies, aims: Aims) -> Float[Array, " N"]:
         """The reward before contacts. Progress is towards the goal that the agent was shown."""
@@ -91,8 +94,15 @@ class SwarmTask(Task[Swarm]):
             scripted=type(self).controller,
         )
 
+    @property
+    def own_shifts(self) -> set[str]:
+        return {"mass_scale", "damping_scale", "motor_scale", "leave_share", "message_loss"}
+
     def reset(self, key: PRNGKeyArray) -> Swarm:
-        return self.arrange(*self.place(key))
+        return self.arrange(*(points * self.density**-0.5 for points in self.place(key)))
+
+    def retain(self, state: Swarm, present: Bool[Array, " N"]) -> Swarm:
+        return replace(state, bodies=replace(state.bodies, present=present))
 
     def arrange(self, starts: Points, landmarks: Points) -> Swarm:
         """The first state of an episode with this layout."""
@@ -100,11 +110,13 @@ class SwarmTask(Task[Swarm]):
         tally = Tally(jnp.zeros(()), zeros, zeros, zeros + jnp.inf)
         return Swarm(Bodies.at_rest(starts), landmarks, self.aim(starts, landmarks), tally)
 
-    def step(self, key: PRNGKeyArray, state: Swarm, action: Array) -> tuple[Swarm, Outcome]:
-        bodies = state.bodies.step(action, self.acceleration, self.max_speed)
-        aims = self.aim(bodies.position, state.landmarks)
+    def scaled_step(
+        self, key: PRNGKeyArray, state: Swarm, action: Array, scales: Scales
+    ) -> tuple[Swarm, Outcome]:
+        bodies = state.bodies.step(action, self.acceleration, self.max_speed, scales)
+        aims = self.aim(bodies.position, state.landmarks, bodies.present)
         contacts = bodies.surroundings.contacts
-        reward = self.gain(state, bodies, aims) - CONTACT_PENALTY * contacts
+        reward = bodies.present * self.gain(state, bodies, aims) - CONTACT_PENALTY * contacts
         steps = state.tally.steps + 1
         tally = Tally(
             steps,

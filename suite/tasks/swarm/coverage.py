@@ -1,6 +1,6 @@
 """The Coverage task."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ class Coverage(SwarmTask):
         # At the corners of cells, landmarks are out of reach of every start.
         return jitter(start_key, starts), cells + CELL / 2
 
-    def aim(self, position: Points, landmarks: Points) -> Aims:
+    def aim(self, position: Points, landmarks: Points, present: Any = True) -> Aims:
         """An agent's goal is the landmark that it holds, or else the nearest that nobody holds.
 
         An agent on its nearest landmark claims it, and the closest claimant holds it. So each
@@ -36,7 +36,7 @@ class Coverage(SwarmTask):
         sight = nearest(position, landmarks, self.landmarks_in_sight)
         # In a swarm with fewer landmarks than can be in sight, the nearest is seen again.
         seen = jnp.where(sight.found, sight.points, sight.points[:, :1])
-        claimed, squared = seen[:, 0], sight.squared[0]
+        claimed, squared = seen[:, 0], jnp.where(present, sight.squared[0], jnp.inf)
         closest = jax.ops.segment_min(squared, claimed, self.n_agents)
         claims = (squared < LANDMARK_RADIUS**2) & (squared == closest[claimed])
         holder = jnp.full(self.n_agents, NOBODY).at[claimed].min(jnp.where(claims, agents, NOBODY))

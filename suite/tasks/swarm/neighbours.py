@@ -86,19 +86,20 @@ def fold(
     """Shows `visit`, once each, at least every pair whose squared distance is within `reach`.
 
     The arrays in `start` have one query a column. Without `points`, the queries meet one another
-    and none meets itself.
+    and none meets itself, and one that `among` leaves out meets nobody.
     """
     mutual = points is None
     points = queries if points is None else points
     among = jnp.ones(len(points), bool) if among is None else among
-    asking = Tile(queries.T, jnp.arange(len(queries)), jnp.ones(len(queries), bool))
     offered = Tile(points.T, jnp.arange(len(points)), among)
+    everyone = jnp.ones(len(queries), bool)
+    asking = offered if mutual else Tile(queries.T, jnp.arange(len(queries)), everyone)
 
     def meet(found: Found, asking: Tile, offered: Tile) -> Found:
         dx, dy = offered.position[:, :, None] - asking.position[:, None, :]
         counts = offered.real[:, None]
         if mutual:
-            counts &= offered.index[:, None] != asking.index
+            counts &= (offered.index[:, None] != asking.index) & asking.real
         squared = jnp.where(counts, dx * dx + dy * dy, jnp.inf)
         return visit(found, Pairs(dx, dy, squared, offered.index[:, None]))
 

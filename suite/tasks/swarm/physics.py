@@ -4,8 +4,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
+from shiftbench.suite.interfaces import NOMINAL, Scales
 from shiftbench.suite.tasks.swarm.neighbours import Nearest, Pairs, fold
 
 DT = 0.1
@@ -42,10 +43,10 @@ class Surroundings(eqx.Module):
         return jnp.maximum(self.nearest.squared[-1], _FORCE_RANGE**2)
 
 
-def survey(position: Float[Array, "N 2"]) -> Surroundings:
+def survey(position: Float[Array, "N 2"], present: Bool[Array, " N"] | None = None) -> Surroundings:
     n = len(position)
     empty = Surroundings(Nearest.none(NEIGHBOURS, n), jnp.zeros((2, n)), jnp.zeros(n))
-    return fold(Surroundings.including, Surroundings.reach, empty, position)
+    return fold(Surroundings.including, Surroundings.reach, empty, position, among=present)
 
 
 class Bodies(eqx.Module):
@@ -55,22 +56,31 @@ class Bodies(eqx.Module):
     velocity: Float[Array, "N 2"]
     last_action: Int[Array, " N"]
     surroundings: Surroundings
+    present: Bool[Array, " N"]
+    """A disc that has left is at rest, and neither touches nor is sensed by any other."""
 
     @staticmethod
     def at_rest(position: Float[Array, "N 2"]) -> "Bodies":
         still = jnp.zeros(len(position), int)
-        return Bodies(position, jnp.zeros_like(position), still, survey(position))
+        return Bodies(position, jnp.zeros_like(position), still, survey(position), still == 0)
 
     def step(
-        self, action: Int[Array, " N"], acceleration: float, max_speed: float | None
+        self,
+        action: Int[Array, " N"],
+        acceleration: float,
+        max_speed: float | None,
+        scales: Scales = NOMINAL,
     ) -> "Bodies":
         """The position advances with the old velocity."""
-        force = acceleration * jnp.asarray(MOVES)[action] + self.surroundings.force.T
+        force = acceleration * scales.motor * jnp.asarray(MOVES)[action] + self.surroundings.force.T
         position = self.position + DT * self.velocity
-        velocity = (1 - DAMPING) * self.velocity + DT * force
+        kept = jnp.maximum(1 - DAMPING * scales.damping, 0)
+        velocity = (kept * self.velocity + DT / scales.mass * force) * self.present[:, None]
         if max_speed is not None:
             velocity *= max_speed / jnp.maximum(length(velocity), max_speed)[:, None]
-        return Bodies(position, velocity, action.astype(int), survey(position))
+        return Bodies(
+            position, velocity, action.astype(int), survey(position, self.present), self.present
+        )
 
 
 def length(vectors: Float[Array, "*batch 2"]) -> Float[Array, "*batch"]:

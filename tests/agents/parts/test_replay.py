@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shiftbench.agents.parts.replay import Replay
+from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.suite.interfaces import Discrete, Obs, Rollout, Spec
 
 SPEC = Spec(n_agents=1, actions=Discrete(2), own_width=1, horizon=6, test_horizon=6)
@@ -27,3 +27,14 @@ def test_valid_steps_are_real_transitions_and_old_rows_are_overwritten():
     np.testing.assert_array_equal(seen[1:], reward + 1)
     expected = {first + step for first in (200, 300) for step in (0, 1, 2, 51, 52)}
     assert set(reward[steps.valid].tolist()) == expected
+
+
+def test_summed_rewards_stop_where_an_episode_ends():
+    """Three windows: one runs on, one hits a time limit after 1 step, one terminates after 2."""
+    done = jnp.array([[0, 1, 0], [0, 0, 1], [0, 1, 0]], bool)
+    times = jnp.arange(4)[:, None] + jnp.zeros(3)
+    steps = Steps(times, None, jnp.ones((3, 3, 1)), done & (jnp.arange(3) == 2), done, None)
+    earned, discount, after = steps.summed(0.5)
+    np.testing.assert_array_equal(earned[:, 0], [1.75, 1, 1.5])
+    np.testing.assert_array_equal(discount, [0.125, 0.5, 0])
+    np.testing.assert_array_equal(after, [3, 1, 2])

@@ -1,0 +1,126 @@
+"""Adversaries that change each agent's sensor readings within an L-infinity ball.
+
+They are myopic: each step, they make the policy's answer as unlike its clean one as they can.
+"""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from shiftbench.suite.disturbances import Strength, bounded
+from shiftbench.suite.interfaces import Obs, Policy, Spec
+
+Change = Float[Array, "N F"]
+"""Of each agent's readings, in units of the ball's radius."""
+Harm = Callable[[Change], Float[Array, " N"]]
+
+# Harm that is real comes first. A small smooth term gives a direction where that is flat.
+_SMOOTH = 1e-3
+_PATH_LENGTH = 2.5
+
+
+class Victim(NamedTuple):
+    policy: Policy
+    memory: PyTree
+
+
+class Attack(eqx.Module):
+    radius: Strength
+    by_gradient: bool = eqx.field(static=True)
+    steps: int = eqx.field(static=True)
+    spec: Spec = eqx.field(static=True)
+
+    def __call__(
+        self, key: PRNGKeyArray, readings: PyTree, present: Callable[[PyTree], Obs], victim: Victim
+    ) -> PyTree:
+        """The worst readings found, from a random corner of the ball and from the opposite one."""
+        rows, restore = _by_agent(readings, self.spec.n_agents)
+        policy_key, start_key, search_key = jax.random.split(key, 3)
+        asked = policy_key, victim.memory
+        valued = victim.policy.action_values(*asked, present(readings)) is not None
+
+        def answer(change: Change) -> Array:
+            obs = present(restore(rows + self.radius * change))
+            if valued:
+                return jnp.asarray(victim.policy.action_values(*asked, obs))
+            action = victim.policy.act(*asked, obs)[1]
+            return jax.nn.one_hot(action, self.spec.action_count) if self.spec.discrete else action
+
+        clean = answer(jnp.zeros_like(rows))
+
+        def harm(change: Change) -> Float[Array, " N"]:
+            if self.spec.discrete:
+                return _regret(clean, answer(change))
+            return _displacement(self.spec, clean, answer(change))
+
+        smooth = victim.policy.differentiable and (valued or not self.spec.discrete)
+        climb = self._ascend if self.by_gradient and smooth else self._search
+        corner = jax.random.rademacher(start_key, rows.shape, float)
+        starts = jnp.stack([corner, -corner])
+        changes, harms = jax.lax.map(lambda start: climb(search_key, harm, start), starts)
+        return restore(rows + self.radius * _worse(*zip(changes, harms, strict=True))[0])
+
+    def _ascend(self, key: PRNGKeyArray, harm: Harm, start: Change) -> tuple[Change, Array]:
+        """Projected steps along the gradient's sign (Madry et al., 2018)."""
+
+        def step(_: Array, carry: Any) -> Any:
+            change, worst = carry
+            done, pullback = jax.vjp(harm, change)
+            direction = jnp.sign(jnp.nan_to_num(pullback(jnp.ones_like(done))[0]))
+            moved = (change + _PATH_LENGTH / self.steps * direction).clip(-1, 1)
+            return moved, _worse(worst, (change, done))
+
+        unscored = start, jnp.full(len(start), -jnp.inf)
+        # Halfway out, the path can still reach any corner.
+        last, worst = jax.lax.fori_loop(0, self.steps, step, (start / 2, unscored))
+        return _worse(worst, (last, harm(last)))
+
+    def _search(self, key: PRNGKeyArray, harm: Harm, start: Change) -> tuple[Change, Array]:
+        """Flips ever fewer signs of the worst corner so far, and keeps what does no less harm."""
+
+        def step(index: Array, worst: Any) -> Any:
+            lots = jax.random.uniform(jax.random.fold_in(key, index), start.shape)
+            flips = (lots < 0.5 / (1 + index)) | (lots == lots.min(1, keepdims=True))
+            change = jnp.where(flips, -worst[0], worst[0])
+            return _worse(worst, (change, harm(change)))
+
+        return jax.lax.fori_loop(0, self.steps, step, (start, harm(start)))
+
+
+def _worse(old: Any, new: Any) -> tuple[Change, Array]:
+    """For each agent, the more harmful of two (change, harm) pairs."""
+    takes = new[1] >= old[1]
+    return jnp.where(takes[:, None], new[0], old[0]), jnp.where(takes, new[1], old[1])
+
+
+def _regret(clean: Float[Array, "N A"], values: Float[Array, "N A"]) -> Float[Array, " N"]:
+    """The clean value lost by the new choice; then how far poor actions have gained on good."""
+    chosen = (clean * jax.nn.one_hot(values.argmax(-1), clean.shape[-1])).sum(-1)
+    shortfall = clean.mean(-1, keepdims=True) - clean
+    shortfall /= jnp.abs(shortfall).sum(-1, keepdims=True) + 1e-12
+    return clean.max(-1) - chosen + _SMOOTH * (shortfall * (values - clean)).sum(-1)
+
+
+def _displacement(spec: Spec, clean: Array, action: Array) -> Float[Array, " N"]:
+    """The squared change of the action: the maximal action difference of Zhang et al. (2020)."""
+    felt = bounded(spec, action) - bounded(spec, clean)
+    return (felt**2 + _SMOOTH * (action - clean) ** 2).sum(-1)
+
+
+def _by_agent(readings: PyTree, n: int) -> tuple[Float[Array, "N F"], Callable[[Array], PyTree]]:
+    """The float readings with one row an agent, and the way back."""
+    physical, discrete = eqx.partition(readings, eqx.is_inexact_array)
+    fields, structure = jax.tree.flatten(physical)
+    ends = list(accumulate(field.size // n for field in fields))
+
+    def restore(rows: Array) -> PyTree:
+        parts = zip(jnp.split(rows, ends[:-1], 1), fields, strict=True)
+        shaped = [part.reshape(field.shape).astype(field.dtype) for part, field in parts]
+        return eqx.combine(jax.tree.unflatten(structure, shaped), discrete)
+
+    return jnp.concatenate([field.reshape(n, -1) for field in fields], 1), restore

@@ -1,0 +1,1 @@
+"""Our tasks, with their shifts, behind other libraries' interfaces."""
