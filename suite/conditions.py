@@ -85,6 +85,20 @@ def build(name: str, settings: Settings, home: Path | None) -> tuple[BaseTask, S
     return task, shifts
 
 
+def deployed(
+    name: str, trained: Settings, changes: Settings, home: Path
+) -> tuple[BaseTask, Shifts]:
+    """As `build`, for a policy that was trained with other settings."""
+    task, shifts = build(name, trained | changes, home)
+    first_task, first_shifts = build(name, trained, home) if changes else (task, shifts)
+    for key, reason in TRAINING_ONLY.items():
+        if getattr(shifts, key) != getattr(first_shifts, key):
+            raise InputError(f"set {key} in [[tasks]], because {reason}")
+    if _widths(task) != _widths(first_task):
+        raise InputError(f"{changes} changes what the agents observe or do")
+    return task, shifts
+
+
 def _options(task: str, home: Path | None) -> list[str]:
     fields = catalogue.task_class(task, home).model_fields
     for key in fields.keys() & {*UNSHIFTED, *DeployTable.model_fields, "name", "steps"}:
@@ -131,18 +145,12 @@ def _conditions(
     deploys: dict[str, DeployTable],
 ) -> list[Condition]:
     """The training condition, then the tables'. One that repeats gets the most episodes asked."""
-    first_task, first_shifts = build(name, trained, scenario.home)
     found: dict[str, Condition] = {}
     for place, table in deploys.items():
         for count, settings in enumerate(chain([{}], table.points())):
             with within(place):
                 changes = {key: value for key, value in settings.items() if key in applying}
-                task, shifts = build(name, trained | changes, scenario.home)
-                for key, reason in TRAINING_ONLY.items():
-                    if getattr(shifts, key) != getattr(first_shifts, key):
-                        raise InputError(f"set {key} in [[tasks]], because {reason}")
-                if _widths(task) != _widths(first_task):
-                    raise InputError(f"{changes} changes what the agents observe or do")
+                task, shifts = deployed(name, trained, changes, scenario.home)
                 if max(len(found), count) > MOST_CONDITIONS:
                     raise InputError(f"there are more than {MOST_CONDITIONS:,} conditions")
             condition = Condition(

@@ -1,5 +1,6 @@
 """Checks that an agent or a task keeps the promises of `interfaces`."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,7 +36,9 @@ def check_agent(agent: Agent, task: str | BaseTask, *, run: bool = True) -> None
     resizable = "n_agents" in type(task).model_fields
     for n in [spec.n_agents, *([1, spec.n_agents + 3] if resizable else [])]:
         memory = eqx.filter_eval_shape(lambda policy, n=n: policy.initial_memory(n), policy)
-        after, action = eqx.filter_eval_shape(type(policy).act, policy, key, memory, _obs(spec, n))
+        after, action = eqx.filter_eval_shape(
+            type(policy).act, policy, key, memory, replace(spec, n_agents=n).blank_obs()
+        )
         _same(after, memory, "the memory that `act` returns")
         _check_action(action, spec, n, f"the action of `act` for {n} agents")
 
@@ -79,13 +82,15 @@ def check_task(task: str | BaseTask) -> None:
         _same(outcome.terminated, jnp.array(False), "`terminated`")
     else:
         state = jnp.zeros(spec.own_width)
-    _same(jax.eval_shape(task.observe, state), _obs(spec, n), "the observation, by its spec,")
+    _same(jax.eval_shape(task.observe, state), spec.blank_obs(), "the observation, by its spec,")
     for reading in jax.tree.leaves(jax.eval_shape(task.sense, state)) if n > 1 else ():
         _require(reading.shape[:1] == (n,), "each reading must have one row for each agent")
     for name, metric in jax.eval_shape(task.metrics, state).items():
         _require(metric.shape == (), f"the metric {name!r} must be a scalar")
     if spec.scripted:
-        _check_action(jax.eval_shape(spec.scripted, _obs(spec, n)), spec, n, "the script's action")
+        _check_action(
+            jax.eval_shape(spec.scripted, spec.blank_obs()), spec, n, "the script's action"
+        )
 
     def play(shifts: Shifts) -> Any:
         return deploy(_Wandering(spec), task, shifts, 0, 2).episodes
@@ -101,15 +106,6 @@ class _Wandering(Policy):
 
     def act(self, key: Any, memory: None, obs: Obs) -> tuple[None, Any]:
         return None, self.spec.actions.sample(key, len(obs.own))
-
-
-def _obs(spec: Spec, n: int) -> Obs:
-    return Obs(
-        jnp.zeros((n, spec.own_width)),
-        jnp.zeros((n, spec.neighbours, spec.neighbour_width)),
-        jnp.zeros((n, spec.neighbours), bool),
-        jnp.zeros((n, spec.broadcast_width)),
-    )
 
 
 def _check_action(action: PyTree, spec: Spec, n: int, what: str) -> None:

@@ -8,17 +8,20 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from shiftbench.suite import streams
 from shiftbench.suite.collection import Actors, Decision, decide, idle_actors, record
 from shiftbench.suite.compilation import Compiler
-from shiftbench.suite.environment import Environment
+from shiftbench.suite.environment import Environment, shifted_spec
 from shiftbench.suite.flops import count_flops
-from shiftbench.suite.interfaces import BaseTask, Learner, Obs, Outcome, Policy, Rollout, Task
+from shiftbench.suite.interfaces import BaseTask, Learner, Obs, Outcome, Policy, Rollout, Spec, Task
 from shiftbench.suite.shifts import Shifts
 
 TIMED_DECISIONS = 2048
+
+Program = tuple[Any, ...]
+"""A function and its arguments, whose arrays may be mere shapes."""
 
 
 def blank_iteration(
@@ -41,26 +44,41 @@ def blank_iteration(
     return eqx.filter_eval_shape(blanks)
 
 
-@lru_cache(maxsize=64)
-def iteration_flops(
-    task: BaseTask, agent: Learner, distractors: int = 0
-) -> tuple[float, float | None]:
-    """The learner's, and the simulator's without resets and shifts (unknown on the host)."""
+def iteration_programs(
+    task: BaseTask, agent: Learner, distractors: int
+) -> tuple[Program, Program, Program | None]:
+    """A step's decisions, the update, and a step of the simulator unless that is on the host."""
     state, actors, decision, rollout = blank_iteration(task, agent, distractors)
-    length, batch = rollout.terminated.shape
     key = streams.key(0, streams.Role.TRAINING)
-    keys = jax.random.split(key, batch)
-    learning = length * count_flops(decide, keys, agent, state, actors)
-    learning += count_flops(agent.update, key, state, rollout, jnp.zeros(()))
+    acting = decide, jax.random.split(key, len(actors.over)), agent, state, actors
+    updating = agent.update, key, state, rollout, jnp.zeros(())
     if not isinstance(task, Task):
-        return learning, None
+        return acting, updating, None
 
     def simulate(world: Any, action: Array) -> Any:
         world, outcome = task.step(key, world, action)
         return world, outcome, task.observe(world)
 
-    simulating = count_flops(jax.vmap(simulate), actors.episodes.state, decision.action)
-    return learning, length * simulating
+    return acting, updating, (jax.vmap(simulate), actors.episodes.state, decision.action)
+
+
+@lru_cache(maxsize=64)
+def iteration_flops(task: BaseTask, agent: Learner, distractors: int) -> tuple[float, float | None]:
+    """The learner's, and the simulator's without resets and shifts (unknown on the host)."""
+    length, _ = agent.rollout_shape(shifted_spec(task, Shifts(distractors=distractors)))
+    acting, updating, simulating = iteration_programs(task, agent, distractors)
+    learning = length * count_flops(*acting) + count_flops(*updating)
+    return learning, length * count_flops(*simulating) if simulating else None
+
+
+def decision_program(policy: Policy, spec: Spec, keys: PRNGKeyArray) -> Program:
+    """One decision in each of a batch of episodes."""
+
+    def decide_all(policy: Policy, obs: Obs) -> Any:
+        memory = policy.initial_memory(spec.n_agents)
+        return jax.vmap(lambda key, obs: policy.act(key, memory, obs))(keys, obs)
+
+    return decide_all, policy, jax.eval_shape(jax.vmap(lambda _: spec.blank_obs()), keys)
 
 
 def decision_cost(policy: Policy, obs: Obs) -> tuple[float, float]:

@@ -1,6 +1,10 @@
 """Deploys a policy under one condition, on episodes that are the same for everyone."""
 
+from collections import deque
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -50,6 +54,11 @@ class Trial(NamedTuple):
         return jax.vmap(of_episode)(self.numbers)
 
 
+def batch_size(task: BaseTask) -> int:
+    """It depends on the task alone, so an episode's result never depends on their number."""
+    return int(np.clip(AGENTS_AT_ONCE // task.spec.n_agents, 1, EPISODES_AT_ONCE))
+
+
 def deploy(
     policy: Policy,
     task: BaseTask,
@@ -64,9 +73,7 @@ def deploy(
     A policy that is not `compiled` calls back into Python, so its cost is not known here.
     """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
-    # The batch depends on the task alone, so an episode's result never depends on their number.
-    batch = int(np.clip(AGENTS_AT_ONCE // task.spec.n_agents, 1, EPISODES_AT_ONCE))
-    batch, parts = batch if compiled else min(batch, episodes), []
+    batch, parts = batch_size(task) if compiled else min(batch_size(task), episodes), []
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
         trial = Trial(policy, env, jnp.asarray(seed, jnp.uint32), jnp.asarray(numbers))
@@ -112,15 +119,20 @@ def _score(trial: Trial, playing: Actors) -> tuple[Metrics, Obs]:
     return metrics, jax.tree.map(lambda field: field[0], ended.obs)
 
 
-def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
-    def advance(time: Array, playing: Actors) -> Actors:
-        decision = _act(trial, time, playing)
-        moved, outcome = step_all(trial.keys(time)[1], trial.env, trial.policy, playing, decision)
-        return _continue(playing, moved, decision.memory, outcome.terminated)
-
+def _start(trial: Trial, drawn: PyTree) -> Actors:
     assert isinstance(trial.env.task, Task)
-    playing = _begin(trial, jax.vmap(trial.env.task.start)(drawn))
-    return _score(trial, jax.lax.fori_loop(1, trial.env.horizon + 1, advance, playing))
+    return _begin(trial, jax.vmap(trial.env.task.start)(drawn))
+
+
+def _advance(trial: Trial, time: Array, playing: Actors) -> Actors:
+    decision = _act(trial, time, playing)
+    moved, outcome = step_all(trial.keys(time)[1], trial.env, trial.policy, playing, decision)
+    return _continue(playing, moved, decision.memory, outcome.terminated)
+
+
+def _play(trial: Trial, drawn: PyTree) -> tuple[Metrics, Obs]:
+    steps = 1, trial.env.horizon + 1
+    return _score(trial, jax.lax.fori_loop(*steps, partial(_advance, trial), _start(trial, drawn)))
 
 
 def _actuate(trial: Trial, time: Array, playing: Actors) -> tuple[Actors, PyTree, Array]:
@@ -135,7 +147,9 @@ def _observe(trial: Trial, time: Array, playing: Actors, memory: Any, reply: Rep
     return _continue(playing, moved, memory, jnp.asarray(reply.terminated | reply.truncated))
 
 
-def _play_on_host(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics, Obs]:
+def _steps_on_host(
+    compiler: Compiler, trial: Trial, count: int
+) -> Iterator[tuple[Actors, Simulators]]:
     """Plays the first `count` episodes of the batch. Episode i starts as `reset(seed=i)` does."""
     act, observe = compiler.bind(_actuate, trial), compiler.bind(_observe, trial)
     with closing(Simulators(trial.env, len(trial.numbers), count)) as simulators:
@@ -145,4 +159,27 @@ def _play_on_host(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics
             playing, memory, action = act(time, playing)
             playing = observe(time, playing, memory, simulators.step(action, live))
             time += 1
-    return compiler.bind(_score, trial)(playing)
+            yield playing, simulators
+
+
+def _play_on_host(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics, Obs]:
+    ((ended, _),) = deque(_steps_on_host(compiler, trial, count), maxlen=1)
+    return compiler.bind(_score, trial)(ended)
+
+
+def watch(
+    policy: Policy, task: BaseTask, shifts: Shifts, seed: int, number: int, every: int
+) -> list[Any]:
+    """Every so many steps of one test episode: a Sketch, or a simulator's own picture."""
+    env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
+    trial = Trial(policy, env, jnp.asarray(seed, jnp.uint32), jnp.array([number]))
+    if not isinstance(task, Task):
+        steps = islice(_steps_on_host(compiler, trial, 1), 0, None, every)
+        return [simulators.picture() for _, simulators in steps]
+    sketch = jax.jit(lambda states: task.sketch(jax.tree.map(lambda field: field[0], states)))
+    playing = compiler.bind(_start, trial)(task.draw_starts(np.array([number])))
+    advance, seen = compiler.bind(_advance, trial), [sketch(playing.episodes.state)]
+    while not playing.over[0] and len(seen) <= env.horizon:
+        playing = advance(np.int32(len(seen)), playing)
+        seen.append(sketch(playing.episodes.state))
+    return seen[::every]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from shiftbench.suite import catalogue
+from shiftbench.suite import catalogue, referencing
 from shiftbench.suite.conditions import Training, trainings
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError, within
@@ -123,6 +123,7 @@ def evaluate(
         update={"seed": seed, "run": f"{name}-seed{seed}"}
     )
     folder.create()
+    folder.set_aside_damage()
     run, names = folder.run(entry), list(caller.spec.names)
     record = Run(config=config, seed=seed, machine=this_machine(), observation_names=names)
     write_record(run.record, record)
@@ -134,7 +135,8 @@ def evaluate(
             write_record(run.deployment(condition), result)
         except DivergedError as error:
             run.deployment(condition).unlink(missing_ok=True)
-            run.fail([condition], Failure(cause=f"DivergedError: {error}"))
+            run.fail([condition], Failure.of(error))
+    referencing.provide(folder, entry, study.home)
     folder.publish(entry)
     return conclude(folder, [entry])
 

@@ -39,9 +39,13 @@ _FACTORISATIONS: dict[str, Callable[[int, int, int], float]] = {
 
 def count_flops(function: Callable[..., Any], *args: Any) -> float:
     """The operations in one call of `function`. Nothing runs: it is only traced."""
+    return total(trace(function, *args), primitive_flops)
+
+
+def trace(function: Callable[..., Any], *args: Any) -> Jaxpr:
+    """The program, less results that nothing uses."""
     traced = eqx.filter_make_jaxpr(function)(*args)[0].jaxpr
-    used, _ = dce_jaxpr(traced, [True] * len(traced.outvars))
-    return _program(used)
+    return dce_jaxpr(traced, [True] * len(traced.outvars))[0]
 
 
 def every(period: int, step: Array, compute: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
@@ -52,15 +56,16 @@ def every(period: int, step: Array, compute: Callable[[], PyTree], otherwise: Py
         return jax.lax.cond(step % period == 0, compute, lambda: otherwise)
 
 
-def _program(jaxpr: Jaxpr) -> float:
-    return sum(map(_equation, jaxpr.eqns), 0.0)
+def total(jaxpr: Jaxpr, cost: Callable[[JaxprEqn], float]) -> float:
+    """The sum of `cost` over each primitive, as often as it runs."""
+    return sum((_equation(equation, cost) for equation in jaxpr.eqns), 0.0)
 
 
-def _equation(equation: JaxprEqn) -> float:
+def _equation(equation: JaxprEqn, cost: Callable[[JaxprEqn], float]) -> float:
     name, params = equation.primitive.name, equation.params
     if name == "custom_linear_solve":
-        return _program(params["jaxprs"].solve.jaxpr)
-    inner = [_program(jaxpr) for jaxpr in jaxprs_in_params(params)]
+        return total(params["jaxprs"].solve.jaxpr, cost)
+    inner = [total(jaxpr, cost) for jaxpr in jaxprs_in_params(params)]
     if name == "scan":
         return params["length"] * sum(inner)
     if name == "while":
@@ -70,7 +75,7 @@ def _equation(equation: JaxprEqn) -> float:
         return max(inner) / (int(period[1]) if period else 1)
     if inner and name not in _SCATTERS:
         return sum(inner)
-    return _primitive(equation)
+    return cost(equation)
 
 
 def _loop_bound(condition: Jaxpr) -> int:
@@ -82,7 +87,7 @@ def _loop_bound(condition: Jaxpr) -> int:
     return 1
 
 
-def _primitive(equation: JaxprEqn) -> float:
+def primitive_flops(equation: JaxprEqn) -> float:
     name, params = equation.primitive.name, equation.params
     inputs: list[Any] = [variable.aval for variable in equation.invars]
     if not any(jnp.issubdtype(getattr(value, "dtype", bool), jnp.inexact) for value in inputs):

@@ -16,6 +16,7 @@ from shiftbench.suite.attacks import Victim
 from shiftbench.suite.collection import Actors, Decision, Finished, decide, fresh_actors, record
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.environment import Environment, Episode, where
+from shiftbench.suite.errors import InputError
 from shiftbench.suite.finite import DivergedError
 from shiftbench.suite.interfaces import HostTask, Learner, Outcome, Rollout, Scales
 
@@ -67,6 +68,18 @@ class Simulators:
                 column[index] = value
         return Reply(*map(np.copy, self._last))
 
+    def picture(self) -> np.ndarray:
+        """The first simulator, as it draws itself."""
+        simulator: Any = self._envs[0].unwrapped
+        simulator.render_mode = "rgb_array"
+        try:
+            return np.array(simulator.render())
+        except Exception as error:
+            raise InputError(
+                f"the simulator cannot draw itself: {error}. Without a display, MuJoCo needs "
+                "MUJOCO_GL=egl or osmesa"
+            ) from None
+
     def close(self) -> None:
         for env in self._envs:
             env.close()
@@ -94,7 +107,9 @@ def arrive(
 class HostCollector:
     """`collect`, for a host-stepped task."""
 
-    def __init__(self, compiler: Compiler, env: Environment, agent: Learner, seed: int) -> None:
+    def __init__(
+        self, compiler: Compiler, env: Environment, agent: Learner, seed: int | list[int]
+    ) -> None:
         self._compiler, self._env, self._agent = compiler, env, agent
         self._length, self._batch = agent.rollout_shape(env.spec)
         self.simulators = Simulators(env, self._batch)

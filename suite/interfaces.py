@@ -114,6 +114,11 @@ class Spec:
     names: tuple[str, ...] = ()
     """What the coordinates of `own` are called, where they have names."""
 
+    def blank_obs(self) -> Obs:
+        n, k = self.n_agents, self.neighbours
+        own, neighbours = jnp.zeros((n, self.own_width)), jnp.zeros((n, k, self.neighbour_width))
+        return Obs(own, neighbours, jnp.zeros((n, k), bool), jnp.zeros((n, self.broadcast_width)))
+
     @property
     def discrete(self) -> bool:
         return isinstance(self.actions, Discrete)
@@ -158,6 +163,17 @@ class Scales(NamedTuple):
 NOMINAL = Scales()
 
 
+class Sketch(eqx.Module):
+    """A state as discs in the plane, drawn in order."""
+
+    centres: Float[Array, "S 2"]
+    radii: Float[Array, " S"]
+    tones: Int[Array, " S"]
+    """0 for scenery, 1 for an agent, 2 for one that is doing well and 3 for one in trouble."""
+    joined: bool = eqx.field(static=True, default=False)
+    """Whether a rod joins each disc to the next."""
+
+
 class BaseTask(Options):
     """What compiled and host-stepped tasks share. Fields are options for scenarios to set."""
 
@@ -167,10 +183,17 @@ class BaseTask(Options):
     default_episodes: ClassVar[int] = 32
     discount: ClassVar[float] = 1.0
     """The discount in the reported return."""
+    normalised_by_ratio: ClassVar[bool] = False
+    """Whether the normalised score is the best cost over the agent's."""
 
     @property
     @abstractmethod
     def spec(self) -> Spec: ...
+
+    @property
+    def target_return(self) -> float | None:
+        """The return whose normalised score is 1. By default it is that of `spec.scripted`."""
+        return None
 
     @property
     def own_shifts(self) -> set[str]:
@@ -220,6 +243,10 @@ class Task(BaseTask, Generic[State]):
 
     def retain(self, state: State, present: Bool[Array, " N"]) -> State:
         """The state without the agents that have left, for `leave_share`."""
+        raise NotImplementedError
+
+    def sketch(self, state: State) -> Sketch:
+        """What `render` draws."""
         raise NotImplementedError
 
 

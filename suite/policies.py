@@ -14,7 +14,7 @@ from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import RunFolder, read_arrays, write_arrays
 from shiftbench.suite.interfaces import Agent, BaseTask, Policy, Spec
-from shiftbench.suite.records import EXTERNAL, RunConfig, Settings
+from shiftbench.suite.records import EXTERNAL, Entry, RunConfig, Settings
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.user_files import file_name, forget_files
 
@@ -41,7 +41,7 @@ def with_own_code(config: RunConfig, code: Code) -> RunConfig:
                     f"if you trust your copy of {wanted}, give its path as `code`"
                 )
             names[kind] = f"{copies[0]}:{file.attribute}"
-    return config.model_copy(update=names)
+    return RunConfig(**config.model_dump() | names)
 
 
 def save_policy(run: RunFolder, policy: Policy) -> None:
@@ -76,20 +76,22 @@ def load_policy(folder: str | Path, /, *, code: Code = (), **columns: Any) -> Po
     For example, `load_policy("results", label="skarl", train_n=16, seed=100)`. An agent or a task
     from a file needs `code`: the path of that file, or a list of both paths.
     """
-    run, config = find_policy(folder, code, columns)
-    return restore_policy(run, config, Path())
+    run, entry = find_policy(folder, code, columns)
+    return restore_policy(run, entry.config, Path())
 
 
-def find_policy(folder: str | Path, code: Code, columns: Settings) -> tuple[RunFolder, RunConfig]:
+def find_policy(
+    folder: str | Path, code: Code, columns: Settings, any_seed: bool = False
+) -> tuple[RunFolder, Entry]:
     from shiftbench.suite.report.results import load  # pandas is slow to import in a worker
 
-    run, entry = load(folder).find(**columns)
+    run, entry = load(folder).choose(columns, any_seed)
     if entry.config.agent == EXTERNAL:
         raise InputError(f"{entry.label} was trained elsewhere, and only its scores are kept")
     if not run.trained:
         raise InputError(f"{entry.label} on {entry.config.task} failed in training")
     forget_files()
-    return run, with_own_code(entry.config, code)
+    return run, entry.model_copy(update={"config": with_own_code(entry.config, code)})
 
 
 def _name(path: Any) -> str:

@@ -4,48 +4,39 @@ Each worker computes on one thread, so the number of workers never changes a res
 worker that crashes or is killed takes only its own run with it.
 """
 
+import os
 import signal
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple, cast
 
-import jax
-import loky
 from loky.backend import get_context
 
 from shiftbench.suite.compilation import configure_jax
-from shiftbench.suite.folder import Folder
+from shiftbench.suite.devices import Devices
+from shiftbench.suite.folder import StorageError
 from shiftbench.suite.progress import Progress
 from shiftbench.suite.records import Entry, Failure
-from shiftbench.suite.worker import complete
-
-MOST_DEFAULT_JOBS = 8
-
-# Libraries read these as they load. Unlike the standard library's, loky's processes take an
-# environment, and do not import the caller's script again.
-_WORKER_ENVIRONMENT = {
-    "PJRT_NPROC": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "JAX_ENABLE_X64": "0",
-}
+from shiftbench.suite.worker import Workshop
 
 
-def default_jobs() -> int:
-    """One worker a core; one in all on an accelerator, whose memory a process takes whole."""
-    return min(loky.cpu_count(), MOST_DEFAULT_JOBS) if jax.default_backend() == "cpu" else 1
+class Order(NamedTuple):
+    batch: list[Entry]
+    wait: bool = False
+    """Whether to wait for another process that has the batch, rather than hand it back."""
 
 
 class Worker:
-    def __init__(self, folder: Folder, home: Path) -> None:
-        context = get_context("loky")
+    def __init__(self, workshop: Workshop, environment: dict[str, str]) -> None:
+        # Unlike the standard library's, loky's processes take an environment, and do not import
+        # the caller's script again.
+        context, self.environment = get_context("loky"), environment
         self.connection, theirs = context.Pipe()
         self.process = context.Process(
-            target=_serve, args=(theirs, folder, home), env=_WORKER_ENVIRONMENT, daemon=True
+            target=_serve, args=(theirs, workshop), env=environment, daemon=True
         )
         self.process.start()
         theirs.close()
@@ -58,44 +49,69 @@ class Worker:
         return self.process.exitcode
 
 
-def run_all(
-    folder: Folder,
-    home: Path,
-    entries: list[Entry],
-    jobs: int,
-    progress: Progress,
-    on_done: Callable[[Entry], None],
-) -> None:
-    waiting = deque(entries)
-    busy: dict[Connection, tuple[Worker, Entry]] = {}
+def run_all(workshop: Workshop, entries: list[Entry], jobs: int | None) -> None:
+    """Completes and publishes each entry."""
+    devices = Devices.here()
+    jobs = jobs or devices.default_jobs
+    waiting = deque(map(Order, devices.batches(entries, workshop.home, jobs)))
+    places = devices.environments(min(jobs, len(waiting)))
+    busy: dict[Connection, tuple[Worker, Order]] = {}
+    progress = Progress([order.batch[0] for order in waiting], len(places))
 
     def assign(worker: Worker) -> None:
-        entry = waiting.popleft()
-        busy[worker.connection] = worker, entry
-        progress.start(entry)
-        worker.connection.send(entry)
+        order = waiting.popleft()
+        busy[worker.connection] = worker, order
+        progress.start(order.batch[0])
+        with suppress(ConnectionError):  # its death is noticed when it is next heard from
+            worker.connection.send(order)
 
     try:
-        while waiting or busy:
-            while waiting and len(busy) < jobs:
-                assign(Worker(folder, home))
-            for connection in cast(list[Connection], wait(list(busy))):
-                worker, entry = busy[connection]
-                try:
-                    if (report := connection.recv()) is not None:
-                        progress.update(entry, *report)
+        with progress:
+            while waiting or busy:
+                while waiting and places:
+                    assign(Worker(workshop, places.pop()))
+                for connection in cast(list[Connection], wait(list(busy))):
+                    worker, order = busy[connection]
+                    message = _hear(workshop, worker, order.batch)
+                    if isinstance(message, tuple):
+                        progress.update(order.batch[0], *message)
                         continue
-                except (EOFError, ConnectionError):
-                    folder.run(entry).fail(entry.conditions, _death(worker.stop()))
-                on_done(entry)
-                del busy[connection]
-                if waiting and not connection.closed:
-                    assign(worker)
-                else:
-                    worker.stop()
+                    if message:
+                        progress.finish(order.batch[0], _publish(workshop, order.batch))
+                    else:
+                        progress.postpone(order.batch[0])
+                        waiting.append(Order(order.batch, wait=True))
+                    del busy[connection]
+                    if waiting and not connection.closed:
+                        assign(worker)
+                    else:
+                        worker.stop()
+                        places.append(worker.environment)
     finally:
         for worker, _ in busy.values():
             worker.stop()
+
+
+def _hear(workshop: Workshop, worker: Worker, batch: list[Entry]) -> tuple[str, float] | bool:
+    """Progress, or whether the batch is complete."""
+    try:
+        message = worker.connection.recv()
+    except (EOFError, ConnectionError):
+        failure = _death(worker.stop())
+        for entry in batch:
+            workshop.folder.run(entry).fail(entry.conditions, failure)
+        return True
+    if isinstance(message, StorageError):
+        raise message
+    return message
+
+
+def _publish(workshop: Workshop, batch: list[Entry]) -> str | None:
+    """Gives the cause of the first failure, if there is one."""
+    for entry in batch:
+        workshop.folder.publish(entry)
+    outcomes = (workshop.folder.run(e).outcome(each) for e in batch for each in e.conditions)
+    return next((outcome.cause for outcome in outcomes if isinstance(outcome, Failure)), None)
 
 
 def _death(code: int) -> Failure:
@@ -104,19 +120,26 @@ def _death(code: int) -> Failure:
     return Failure(cause=f"the worker process {how}")
 
 
-def _serve(connection: Connection, folder: Folder, home: Path) -> None:
-    """Sends progress as it goes and None after each entry, until the other end is gone."""
+def _serve(connection: Connection, workshop: Workshop) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # whatever an agent prints stays out of the results
+    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
     configure_jax()
 
-    def report(*message: object) -> None:
-        try:
-            connection.send(message or None)
-        except ConnectionError:
-            sys.exit()
+    def report(*message: Any) -> None:
+        with suppress(ConnectionError):
+            connection.send(message)
 
     with suppress(EOFError, ConnectionError):
-        while entry := connection.recv():
-            complete(folder.run(entry), entry, home, report)
-            report()
+        while order := connection.recv():
+            try:
+                connection.send(workshop.complete(order.batch, order.wait, report))
+            except StorageError as error:
+                connection.send(error)
+
+
+def _end_with_parent(parent: int) -> None:
+    """After `kill -9`, an orphan would keep its run locked against the next command."""
+    while os.getppid() == parent:
+        threading.Event().wait(0.2)
+    os._exit(1)

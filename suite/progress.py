@@ -67,6 +67,11 @@ class Progress:
         if self._bars.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._line(f"{entry.title}: {stage}, {share:.0%}")
 
+    def postpone(self, entry: Entry) -> None:
+        self._bars.remove_task(self._running.pop(entry.slot).bar)
+        self._waiting[_kind(entry)] += 1
+        log.info("Another process has %s.", entry.title)
+
     def finish(self, entry: Entry, cause: str | None) -> None:
         running = self._running.pop(entry.slot)
         seconds = time.monotonic() - running.began

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -57,7 +58,7 @@ class RunConfig(Record):
     source: str
     """A digest of all the source files that the run executes."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest(self.model_dump())
 
@@ -71,12 +72,12 @@ class Condition(Record):
     split: Split
     episodes: int
 
-    @property
+    @cached_property
     def id(self) -> str:
         """The name of the condition's result file."""
         return digest(self.task_options, self.shifts, self.split, self.episodes)
 
-    @property
+    @cached_property
     def slot(self) -> str:
         """A table has one row for each slot, whatever the number of episodes."""
         return digest(self.task_options, self.shifts, self.split)
@@ -107,9 +108,12 @@ class Entry(Stored):
         return digest(self.config.task, self.variant, self.label, self.seed)
 
     @property
+    def setting(self) -> str:
+        return f"{self.config.task} {describe(self.variant)}".strip()
+
+    @property
     def title(self) -> str:
-        task = f"{self.config.task} {describe(self.variant)}".strip()
-        return f"{self.label} on {task}, seed {self.seed}"
+        return f"{self.label} on {self.setting}, seed {self.seed}"
 
 
 class TrainingCost(Record):
@@ -118,6 +122,8 @@ class TrainingCost(Record):
     compile_seconds: float
     flops: float
     simulator_flops: float | None
+    seeds_together: int = 1
+    """That trained as one vmapped program. The times are each one's share."""
 
 
 class Machine(Record):
@@ -151,3 +157,28 @@ class Failure(Stored):
     """Why a condition has no deployment."""
 
     cause: str
+
+    @staticmethod
+    def of(error: Exception) -> "Failure":
+        return Failure(cause=f"{type(error).__name__}: {error}".partition("\n")[0])
+
+
+class References(Stored):
+    """Mean returns on one setting of a task, unshifted. Normalised, `random` is 0 and `top` 1."""
+
+    task: str
+    task_version: int
+    task_options: Settings
+    zero: float
+    random: float
+    top: float | None
+    top_is: Literal["scripted", "stated"]
+    by_ratio: bool
+    """Whether the score is top / return instead, for costs that span orders of magnitude."""
+
+    def normalise(self, value: float) -> float | None:
+        if self.top is None or self.top <= self.random or (self.by_ratio and not value):
+            return None
+        if self.by_ratio:
+            return self.top / value
+        return (value - self.random) / (self.top - self.random)

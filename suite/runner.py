@@ -1,17 +1,21 @@
 """Runs a scenario: trains and deploys what the folder lacks, then writes the report."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftbench.suite.errors import InputError
+from shiftbench.suite.estimates import Forecast, forecast
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.planning import plan
-from shiftbench.suite.pool import default_jobs, run_all
-from shiftbench.suite.progress import Progress
-from shiftbench.suite.records import Entry, Failure
+from shiftbench.suite.pool import run_all
+from shiftbench.suite.records import Entry
 from shiftbench.suite.scenario import home_of, locate
+from shiftbench.suite.slurm import Cluster, submit_all
+from shiftbench.suite.worker import Workshop
 
 if TYPE_CHECKING:
     from shiftbench.suite.report.results import Results
@@ -26,40 +30,84 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     tasks: Sequence[str] = (),
     agents: Sequence[str] = (),
+    shard: str | None = None,
     jobs: int | None = None,
+    slurm: str | Path | None = None,
+    checkpoint_every: float = 60,
 ) -> "Results":
     """Runs a built-in scenario or a file into the folder `out`, and returns its results.
 
-    `overrides` is `--set` as a mapping. `tasks` chooses among the scenario's tasks, and `agents`
-    takes the place of its agents. `jobs` is the number of worker processes. Bad input raises
-    InputError before anything is written. A run that fails raises nothing: its rows have the
-    status "failed".
+    The keywords are the command's options: `overrides` is `--set` as a mapping, and `shard` is
+    "I/N". Bad input raises InputError before anything is written. A run that fails raises
+    nothing: its rows have the status "failed".
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs = {jobs}: must be at least 1")
-    entries = plan(scenario, overrides, tasks, agents)
-    folder = Folder(Path(out))
+    if not checkpoint_every >= 0:
+        raise InputError(f"checkpoint_every = {checkpoint_every}: must be 0 or more seconds")
+    cluster = Cluster.read(Path(slurm), submitting=True) if slurm else None
+    planned = plan(scenario, overrides, tasks, agents)
+    entries, folder = _shard(planned, shard), Folder(Path(out))
     folder.create()
+    folder.set_aside_damage()
     earlier = folder.entries()
     _explain_retraining(folder, earlier, entries)
-    _complete(folder, home_of(locate(scenario)), entries, jobs)
-    _withdraw_old_labels(folder, earlier, entries)
+    if pending := _pending(folder, entries):
+        home = home_of(locate(scenario))
+        workshop = Workshop(Folder(folder.path.absolute()), home, checkpoint_every)
+        if cluster:
+            submit_all(cluster, workshop, pending, jobs)
+        else:
+            run_all(workshop, pending, jobs)
+    _withdraw_old_labels(folder, earlier, entries, {entry.slot for entry in planned})
     return conclude(folder, entries)
 
 
+def dry_run(
+    scenario: str | Path,
+    out: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    tasks: Sequence[str] = (),
+    agents: Sequence[str] = (),
+    shard: str | None = None,
+) -> list[Forecast]:
+    """What `run` would do and cost, for each configuration. It trains and writes nothing."""
+    entries = _shard(plan(scenario, overrides, tasks, agents), shard)
+    return forecast(entries, Folder(Path(out)) if out else None, home_of(locate(scenario)))
+
+
 def conclude(folder: Folder, entries: list[Entry]) -> "Results":
-    """Writes the page of the whole folder, and gives the results of `entries`."""
+    """Writes the report of the whole folder, and gives the results of `entries`."""
     # Imported late, so that bad input is refused without waiting for pandas.
-    from shiftbench.suite.report.page import write_page
+    from shiftbench.suite.report.publishing import write_report
     from shiftbench.suite.report.results import Results, load
 
-    write_page(load(folder.path), folder.page)
+    if folder.entries():
+        write_report(load(folder.path), folder.report)
     return Results([(folder, entry) for entry in entries])
 
 
-def _complete(folder: Folder, home: Path, entries: list[Entry], jobs: int | None) -> None:
+def _shard(entries: list[Entry], shard: str | None) -> list[Entry]:
+    """Runs are dealt out in turn, a configuration's seeds together, so that loads are alike."""
+    if shard is None:
+        return entries
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(shard))
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"shard = {shard!r}: must be I/N, with I from 1 to N")
+    by_config = defaultdict[str, dict[str, None]](dict)
+    for entry in entries:
+        by_config[entry.config.id][entry.run] = None
+    runs = [name for seeds in by_config.values() for name in seeds]
+    mine = set(runs[int(found[1]) - 1 :: int(found[2])])
+    return [entry for entry in entries if entry.run in mine]
+
+
+def _pending(folder: Folder, entries: list[Entry]) -> list[Entry]:
+    """Publishes the entries that are finished, and gives the rest."""
     pending = []
     for entry in entries:
+        folder.run(entry).set_aside_damage(entry.conditions)
         if folder.run(entry).finished(entry.conditions):
             folder.publish(entry)
         else:
@@ -67,29 +115,17 @@ def _complete(folder: Folder, home: Path, entries: list[Entry], jobs: int | None
     training = {e.run for e in pending if e.config.steps and not folder.run(e).trained}
     done = len(entries) - len(pending)
     log.info("%d runs: %d already done, %d to train.", len(entries), done, len(training))
-    if not pending:
-        return
-
-    jobs = min(jobs or default_jobs(), len(pending))
-    with Progress(pending, jobs) as progress:
-
-        def on_done(entry: Entry) -> None:
-            folder.publish(entry)
-            outcomes = map(folder.run(entry).outcome, entry.conditions)
-            causes = (outcome.cause for outcome in outcomes if isinstance(outcome, Failure))
-            progress.finish(entry, next(causes, None))
-
-        run_all(folder, home, pending, jobs, progress, on_done)
+    return pending
 
 
 def _explain_retraining(folder: Folder, earlier: list[Entry], entries: list[Entry]) -> None:
     before = {entry.slot: entry.config for entry in earlier}
     reasons = {}
-    for entry in entries:
+    for entry in entries if before else ():
         old = before.get(entry.slot, entry.config)
-        if old != entry.config and not folder.run(entry).trained:
-            same_options = old.model_copy(update={"source": entry.config.source}) == entry.config
-            changed = "source code" if same_options else "configuration"
+        if old.id != entry.config.id and not folder.run(entry).trained:
+            sourceless = (each.model_dump(exclude={"source"}) for each in (old, entry.config))
+            changed = "source code" if next(sourceless) == next(sourceless) else "configuration"
             reasons[entry.label, entry.config.task] = changed
     for (label, task), changed in reasons.items():
         log.warning(
@@ -98,9 +134,10 @@ def _explain_retraining(folder: Folder, earlier: list[Entry], entries: list[Entr
         )
 
 
-def _withdraw_old_labels(folder: Folder, earlier: list[Entry], entries: list[Entry]) -> None:
+def _withdraw_old_labels(
+    folder: Folder, earlier: list[Entry], entries: list[Entry], slots: set[str]
+) -> None:
     """A run that its scenario has relabelled appears under the new label alone."""
-    slots = {entry.slot for entry in entries}
     runs = {(entry.scenario, entry.run) for entry in entries}
     for entry in earlier:
         if entry.slot not in slots and (entry.scenario, entry.run) in runs:

@@ -159,7 +159,7 @@ def read(
     path: Path, overrides: Mapping[str, Any], tasks: Iterable[str], agents: Iterable[str]
 ) -> Scenario:
     """`tasks` chooses among the file's, and `agents` replaces its. Files in both are as typed."""
-    document, home = _document(path), home_of(path)
+    document, home = read_toml(path), home_of(path)
     if names := [_seen_from(home, name) for name in _listed(agents)]:
         document["agents"] = [{"name": name} for name in names]
     scenario = _scenario(_overridden(document, overrides), path.stem, home)
@@ -189,7 +189,7 @@ def for_policy(
     path = locate(scenario) if scenario else None
     home = home_of(path) if path else Path.cwd()
     task = canonical("task", _seen_from(home, task))
-    document = _overridden(_document(path) if path else {}, overrides)
+    document = _overridden(read_toml(path) if path else {}, overrides)
     own = {"name": task, **(trained_with or {})}
     document = {"tasks": own, **document, "agents": {"name": EXTERNAL, "label": label}}
     found = _scenario(document, path.stem if path else "evaluate", home)
@@ -199,7 +199,7 @@ def for_policy(
     return replace(found, only=frozenset([task]))
 
 
-def _document(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text)

@@ -1,28 +1,26 @@
 """The one training loop: chunks of iterations, called from Python."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from shiftbench.suite import streams
-from shiftbench.suite.collection import Actors, Finished, collect, idle_actors
+from shiftbench.suite import iteration, streams
+from shiftbench.suite.checkpoints import Checkpoints, Snapshot
+from shiftbench.suite.collection import Finished
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import iteration_flops
 from shiftbench.suite.environment import Environment
-from shiftbench.suite.finite import require_finite
+from shiftbench.suite.finite import DivergedError, require_finite
 from shiftbench.suite.hosting import HostCollector
-from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Metrics, Policy, Rollout, Task
+from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Policy, Task
+from shiftbench.suite.iteration import Carry, Job, Report
 from shiftbench.suite.records import TrainingCost
 from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.streams import Role
 
 CURVE_POINTS = 50
 
@@ -35,145 +33,109 @@ class Trained:
     cost: TrainingCost | None
 
 
-class Job(eqx.Module):
-    """What stays the same through a run. Seed and budget are arrays, so they cost no compiling."""
-
-    env: Environment
-    agent: Learner = eqx.field(static=True)
-    seed: Int[Array, ""]
-    iterations: Int[Array, ""]
-    skeleton: PyTree
-    """The parts of the agent's state that are not arrays."""
-
-    def whole(self, arrays: PyTree) -> PyTree:
-        return eqx.combine(arrays, self.skeleton)
-
-    def keys(self, index: Int[Array, ""]) -> PRNGKeyArray:
-        """They depend on the iteration alone, so where the chunks end changes nothing."""
-        return jax.random.split(jax.random.fold_in(streams.key(self.seed, Role.TRAINING), index))
-
-
-class Carry(NamedTuple):
-    """What changes through a run."""
-
-    state: PyTree
-    """The arrays of the agent's state."""
-    actors: Actors
-
-
-class Report(NamedTuple):
-    finished: Finished
-    metrics: Metrics
-
-
 Advance = Callable[[Carry, int, int], tuple[Carry, Report]]
 """Runs the iterations from one index up to another."""
 
 
-def train(
+def train(task: BaseTask, shifts: Shifts, agent: Agent, seed: int, steps: int) -> Trained:
+    (result,) = train_together(task, shifts, agent, [seed], steps)
+    if isinstance(result, DivergedError):
+        raise result
+    return result
+
+
+def train_together(
     task: BaseTask,
     shifts: Shifts,
     agent: Agent,
-    seed: int,
+    seeds: Sequence[int],
     steps: int,
+    checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] = lambda share: None,
-) -> Trained:
-    """Trains for as many whole iterations as fit in `steps`, and at least one."""
-    key, env = streams.key(seed, Role.AGENT_INIT), Environment(task, shifts, task.spec.horizon)
+) -> list[Trained | DivergedError]:
+    """Trains for as many whole iterations as fit in `steps`, and at least one.
+
+    Several seeds, which need a compiled task, run as one vmapped program and share its time.
+    """
+    env = Environment(task, shifts, task.spec.horizon)
     if not isinstance(agent, Learner):
-        return Trained(agent.policy(agent.init(key, env.spec)), {}, None)
+        keys = (streams.key(seed, streams.Role.AGENT_INIT) for seed in seeds)
+        return [Trained(agent.policy(agent.init(key, env.spec)), {}, None) for key in keys]
 
-    length, batch = agent.rollout_shape(env.spec)
-    iterations = max(steps // (length * batch), 1)
-    shapes = eqx.filter_eval_shape(agent.init, key, env.spec)
-    skeleton = eqx.filter(shapes, lambda leaf: not isinstance(leaf, jax.ShapeDtypeStruct))
-    job = Job(env, agent, jnp.asarray(seed, jnp.uint32), jnp.asarray(iterations), skeleton)
-
-    compiler, points = Compiler(), []
+    job, compiler = Job.of(env, agent, seeds, steps), Compiler()
+    iterations, size = int(job.iterations), np.prod(agent.rollout_shape(env.spec)).item()
     edges = np.linspace(0, iterations, min(iterations, CURVE_POINTS) + 1).round().astype(int)
-    carry, track = compiler.bind(_start, job)(), compiler.bind(_track, job)
-    with _advancing(compiler, job) as advance:
-        for first, last in pairwise(edges.tolist()):
+    carry, track = compiler.bind(iteration.start, job)(), compiler.bind(iteration.track, job)
+    curves: list[list[dict[str, Any]]] = [[] for _ in seeds]
+    if checkpoints and (saved := checkpoints.load(carry)):
+        # A simulator on the host cannot be saved, so its episodes start afresh.
+        carry = saved.carry if isinstance(task, Task) else Carry(saved.carry.state, carry.actors)
+        curves, (compiler.run_seconds, compiler.compile_seconds) = saved.curves, saved.clocks
+
+    diverged: dict[int, DivergedError] = {}
+    chunks = list(pairwise(edges[len(curves[0]) :].tolist()))
+    with _advancing(compiler, job, chunks[0][0]) as advance:
+        for first, last in chunks:
             with compiler.running():
                 carry, report = jax.block_until_ready(advance(carry, first, last))
-            policy, done = agent.policy(job.whole(carry.state)), last * length * batch
-            finished, metrics = jax.device_get(report)
-            watched = {**metrics, "policy": policy, "return": finished.score}
-            require_finite(watched, f"after {done:,} training steps")
-            mean = finished.score / finished.count if finished.count else np.nan
-            points.append({**metrics, **track(carry.state), "steps": done, "return": mean})
+            policies, tracked = track(carry.state)
+            watched = job.by_seed(jax.device_get((policies, tracked, report)))
+            for index, (policy, tracked, (finished, metrics)) in enumerate(watched):
+                mean = finished.score / finished.count if finished.count else np.float32("nan")
+                curves[index].append({**metrics, **tracked, "steps": last * size, "return": mean})
+                try:
+                    checked = {**metrics, "policy": policy, "return": finished.score}
+                    require_finite(checked, f"after {last * size:,} training steps")
+                except DivergedError as error:
+                    diverged.setdefault(index, error)
+            if len(diverged) == len(seeds):
+                break
+            if checkpoints and last < iterations and not diverged:
+                clocks = compiler.run_seconds, compiler.compile_seconds
+                checkpoints.offer(Snapshot(carry, curves, clocks))
             on_progress(last / iterations)
 
     learner_flops, simulator_flops = iteration_flops(task, agent, shifts.distractors)
     cost = TrainingCost(
-        steps=done,
-        seconds=compiler.run_seconds,
-        compile_seconds=compiler.compile_seconds,
+        steps=iterations * size,
+        seconds=compiler.run_seconds / len(seeds),
+        compile_seconds=compiler.compile_seconds / len(seeds),
         flops=iterations * learner_flops,
         simulator_flops=simulator_flops and iterations * simulator_flops,
+        seeds_together=len(seeds),
     )
-    curve = {name: np.stack([point[name] for point in points]) for name in points[0]}
-    return Trained(policy, curve, cost)
+    return [
+        diverged.get(index)
+        or Trained(
+            agent.policy(job.whole(state)),
+            {name: np.stack([point[name] for point in curve]) for name in curve[0]},
+            cost,
+        )
+        for index, (state, curve) in enumerate(zip(job.by_seed(carry.state), curves, strict=True))
+    ]
 
 
 @contextmanager
-def _advancing(compiler: Compiler, job: Job) -> Iterator[Advance]:
+def _advancing(compiler: Compiler, job: Job, start: int) -> Iterator[Advance]:
     """Only the collection of a rollout has two forms."""
     if isinstance(job.env.task, Task):
         yield lambda carry, first, last: compiler.bind(
-            _chunk, (job, np.int32(first), np.int32(last)), donate=True
+            iteration.chunk, (job, np.int32(first), np.int32(last)), donate=True
         )(carry)
         return
 
-    collector = HostCollector(compiler, job.env, job.agent, int(job.seed))
-    collection_key = compiler.bind(_collection_key, job)
+    entropy = [int(job.seed), start] if start else int(job.seed)
+    collector = HostCollector(compiler, job.env, job.agent, entropy)
+    collection_key = compiler.bind(iteration.collection_key, job)
 
     def advance(carry: Carry, first: int, last: int) -> tuple[Carry, Report]:
         (state, actors), total = carry, Finished.none()
         for index in np.arange(first, last, dtype=np.int32):
             actors, rollout, finished = collector(collection_key(index), job.whole(state), actors)
-            state, metrics = compiler.bind(_update, (job, index, rollout), donate=True)(state)
+            update = compiler.bind(iteration.update, (job, index, rollout), donate=True)
+            state, metrics = update(state)
             total += finished
         return Carry(state, actors), Report(total, metrics)
 
     with closing(collector.simulators):
         yield advance
-
-
-def _start(job: Job) -> Carry:
-    key = streams.key(job.seed, Role.AGENT_INIT)
-    state = job.agent.init(key, job.env.spec)
-    return Carry(eqx.filter(state, eqx.is_array), idle_actors(key, job.env, job.agent, state))
-
-
-def _track(job: Job, state: PyTree) -> Metrics:
-    return job.env.track(job.agent.policy(job.whole(state)))
-
-
-def _collection_key(job: Job, index: Array) -> PRNGKeyArray:
-    return job.keys(index)[0]
-
-
-def _update(given: tuple[Job, Array, Rollout], state: PyTree) -> tuple[PyTree, Metrics]:
-    job, index, rollout = given
-    progress = index / job.iterations
-    state, metrics = job.agent.update(job.keys(index)[1], job.whole(state), rollout, progress)
-    return eqx.filter(state, eqx.is_array), metrics
-
-
-def _chunk(given: tuple[Job, Array, Array], carry: Carry) -> tuple[Carry, Report]:
-    job, first, last = given
-
-    @jax.jit
-    def iterate(index: Array, carry: Carry) -> tuple[Carry, Report]:
-        key, state = _collection_key(job, index), job.whole(carry.state)
-        actors, rollout, finished = collect(key, job.env, job.agent, state, carry.actors)
-        state, metrics = _update((job, index, rollout), carry.state)
-        return Carry(state, actors), Report(finished, metrics)
-
-    def body(index: Array, so_far: Any) -> tuple[Carry, Report]:
-        carry, report = iterate(index, so_far[0])
-        return carry, Report(so_far[1].finished + report.finished, report.metrics)
-
-    nothing = jax.tree.map(jnp.zeros_like, iterate.eval_shape(first, carry)[1])
-    return jax.lax.fori_loop(first, last, body, (carry, nothing))

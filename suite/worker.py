@@ -1,42 +1,102 @@
-"""Does whatever one entry still lacks: training, then each deployment."""
+"""Does whatever a batch of entries still lacks: training, then each deployment."""
 
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from shiftbench.suite import catalogue
+from filelock import Timeout
+
+from shiftbench.suite import catalogue, referencing
+from shiftbench.suite.checkpoints import Checkpoints
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.finite import DivergedError
-from shiftbench.suite.folder import RunFolder, write_arrays, write_record
+from shiftbench.suite.folder import Folder, StorageError, write_arrays, write_record
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.policies import rebuild, restore_policy, save_policy
-from shiftbench.suite.records import Condition, Entry, Failure, Run
+from shiftbench.suite.records import Condition, Entry, Failure, Run, digest
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.sources import fingerprint
-from shiftbench.suite.training import train
+from shiftbench.suite.training import train_together
 
 OnProgress = Callable[[str, float], None]
 """Takes the stage and the share of it that is done."""
 
 
-def complete(run: RunFolder, entry: Entry, home: Path, on_progress: OnProgress) -> None:
-    """Leaves a deployment or a failure for every condition of the entry."""
-    config = entry.config
-    with run.lock(), _recording_failure(run, entry.conditions):
-        task, _, agent = rebuild(config, home)
-        if fingerprint(type(agent), type(task)) != config.source:
-            raise InputError("its source code was edited after the scenario was read; run it again")
+@dataclass(frozen=True)
+class Workshop:
+    """What all workers on a scenario share."""
+
+    folder: Folder
+    home: Path
+    """The folder that users' files are named from."""
+    checkpoint_every: float
+
+    def complete(self, batch: list[Entry], wait: bool, on_progress: OnProgress) -> bool:
+        """Leaves a deployment or a failure for every condition of each seed of a configuration.
+
+        False if another process is at work on one of them, and `wait` is not set.
+        """
+        with ExitStack() as held:
+            try:
+                for entry in sorted(batch, key=lambda entry: entry.run):
+                    held.enter_context(self.folder.run(entry).lock().acquire(blocking=wait))
+            except Timeout:
+                return False
+            with self._recording_failure(batch):
+                self._train([e for e in batch if not self.folder.run(e).trained], on_progress)
+            for entry in batch:
+                self.folder.run(entry).tidy()
+                with self._recording_failure([entry]):
+                    self._deploy(entry, on_progress)
+        return True
+
+    def _train(self, batch: list[Entry], on_progress: OnProgress) -> None:
+        if not batch:
+            return
+        config, seeds = batch[0].config, [entry.seed for entry in batch]
+        self._require_the_planned_source(batch[0])
+        task, shifts, agent = rebuild(config, self.home)
+        for entry in batch:
+            self.folder.run(entry).forget_deployments()
+        path = self.folder.run(batch[0]).checkpoint(digest(seeds))
+        results = train_together(
+            *(task, shifts, agent, seeds, config.steps or 0),
+            Checkpoints(path, self.checkpoint_every),
+            lambda share: on_progress("training", share),
+        )
+        for entry, trained in zip(batch, results, strict=True):
+            run = self.folder.run(entry)
+            if isinstance(trained, DivergedError):
+                run.fail(entry.conditions, Failure.of(trained))
+                continue
+            record = Run(
+                config=config,
+                seed=entry.seed,
+                machine=this_machine(),
+                cost=trained.cost,
+                observation_names=list(shifted_spec(task, shifts).names),
+            )
+            run.record.unlink(missing_ok=True)
+            save_policy(run, trained.policy)
+            write_arrays(run.curve, trained.curve)
+            write_record(run.record, record)
+        path.unlink(missing_ok=True)
+
+    def _deploy(self, entry: Entry, on_progress: OnProgress) -> None:
+        run, config = self.folder.run(entry), entry.config
         if not run.trained:
-            _train(run, entry, home, on_progress)
-        policy = restore_policy(run, config, home)
-        missing = run.missing(entry.conditions)
+            return
+        self._require_the_planned_source(entry)
+        policy, missing = restore_policy(run, config, self.home), run.missing(entry.conditions)
+        referencing.provide(self.folder, entry, self.home)
         for done, condition in enumerate(missing):
             on_progress("deploying", done / len(missing))
-            with _recording_failure(run, [condition]):
-                task = catalogue.build_task(config.task, condition.task_options, home)
+            with self._recording_failure([entry], [condition]):
+                task = catalogue.build_task(config.task, condition.task_options, self.home)
                 shifts = Shifts.parse(condition.shifts)
                 result = deploy(
                     policy, task, shifts, entry.seed, condition.episodes, condition.split
@@ -44,36 +104,21 @@ def complete(run: RunFolder, entry: Entry, home: Path, on_progress: OnProgress) 
                 write_record(run.deployment(condition), result)
                 run.failure(condition).unlink(missing_ok=True)
 
+    def _require_the_planned_source(self, entry: Entry) -> None:
+        task, _, agent = rebuild(entry.config, self.home)
+        if fingerprint(type(agent), type(task)) != entry.config.source:
+            raise InputError("its source code was edited after the scenario was read; run it again")
 
-def _train(run: RunFolder, entry: Entry, home: Path, on_progress: OnProgress) -> None:
-    config = entry.config
-    task, shifts, agent = rebuild(config, home)
-    trained = train(
-        task,
-        shifts,
-        agent,
-        entry.seed,
-        config.steps or 0,
-        lambda share: on_progress("training", share),
-    )
-    save_policy(run, trained.policy)
-    write_arrays(run.curve, trained.curve)
-    record = Run(
-        config=config,
-        seed=entry.seed,
-        machine=this_machine(),
-        cost=trained.cost,
-        observation_names=list(shifted_spec(task, shifts).names),
-    )
-    write_record(run.record, record)
-
-
-@contextmanager
-def _recording_failure(run: RunFolder, conditions: list[Condition]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-        run.fail(conditions, Failure(cause=cause))
-        if not isinstance(error, DivergedError | InputError):
-            traceback.print_exc()
+    @contextmanager
+    def _recording_failure(
+        self, batch: list[Entry], conditions: list[Condition] | None = None
+    ) -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            raise
+        except Exception as error:
+            for entry in batch:
+                self.folder.run(entry).fail(conditions or entry.conditions, Failure.of(error))
+            if not isinstance(error, DivergedError | InputError):
+                traceback.print_exc()

@@ -15,11 +15,16 @@ from .suite.interfaces import Policy as Policy
 from .suite.interfaces import Rollout as Rollout
 from .suite.interfaces import ScalableTask as ScalableTask
 from .suite.interfaces import Scales as Scales
+from .suite.interfaces import Sketch as Sketch
 from .suite.interfaces import Spec as Spec
 from .suite.interfaces import Task as Task
 from .suite.policies import load_policy as load_policy
+from .suite.rendering import render as render
+from .suite.report.gate import check as check
+from .suite.report.publishing import write_report as write_report
 from .suite.report.results import Results as Results
 from .suite.report.results import load as load
+from .suite.runner import dry_run as dry_run
 from .suite.runner import run as run
 from .suite.wrappers.for_gymnasium import make_gymnasium as make_gymnasium
 from .suite.wrappers.for_jaxmarl import make_jaxmarl as make_jaxmarl

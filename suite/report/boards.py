@@ -1,156 +1,197 @@
 """Groups rows into what may be compared, and summarises each group over its seeds."""
 
-import math
-from collections.abc import Iterator
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from rich.filesize import pick_unit_and_suffix
-from scipy.special import stdtrit
 
-SCORES = {
-    "return": ("Return", 2),
-    "success": ("Success", 3),
-    "collisions": ("Collisions", 2),
-    "speed": ("Speed", 3),
-}
-METHOD = (
-    "Means over seeds, ± the half-width of a 95% Student t interval where there are at least "
-    "three. Return and collisions are per agent and episode."
-)
+from shiftbench.suite.records import EXTERNAL
+from shiftbench.suite.report.rows import machines
+from shiftbench.suite.report.statistics import Sample, half_width, tied_ranks
 
-_FEWEST_SEEDS = 3
+REFERENCES = "scripted", "random", "zero"
+SCORES = {"return": "Return", "success": "Success", "collisions": "Collisions", "speed": "Speed"}
+MEASURES = [*SCORES, "normalised", "worst_tenth", "train_flops", "train_seconds", "act_flops"]
+
 _COMPARABLE = ["task", "task_version", "variant", "split"]
+_DESCRIPTIVE = """agent shifted deploy_n budget train_steps zero_return random_return top_return
+top_is config command""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The seeds of one agent configuration under one condition."""
+
+    name: str
+    train_n: int
+    shift: str
+    episodes: int
+    about: dict[str, Any]
+    """What its rows share."""
+    seeds: dict[str, np.ndarray]
+    """Columns with a value for each seed, failed or not."""
+    summary: dict[str, Sample]
+    margin: dict[str, float]
+    """The half-width of each measure's interval."""
+
+    @property
+    def failed(self) -> int:
+        return len(self.seeds["seed"]) - self.summary["return"].count
+
+    @property
+    def is_reference(self) -> bool:
+        return self.about["agent"] in REFERENCES
+
+    @cached_property
+    def machine(self) -> str:
+        """Empty if its seeds trained on different ones, whose times do not add up."""
+        used = set(self.seeds["machine"][self.seeds["status"] == "ok"])
+        return used.pop() if len(used) == 1 else ""
+
+    def mean(self, measure: str) -> float:
+        return self.summary[measure].mean
 
 
 @dataclass(frozen=True)
-class Table:
+class League:
+    """The agents that trained on the same budget, best first."""
+
+    budget: float
+    groups: list[Group]
+    ranks: list[int]
+    """Of those with no failed seed. The others follow them, unranked."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Everyone that trained at one size, as scored unshifted on the same episodes."""
+
     title: str
-    header: list[str]
-    lines: list[list[str]]
+    leagues: list[League]
+    references: list[Group]
+
+    @cached_property
+    def agents(self) -> list[Group]:
+        return [group for league in self.leagues for group in league.groups]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return [*self.agents, *self.references][0].about
+
+    @cached_property
+    def idle_return(self) -> float:
+        """Of `zero` on these very episodes if it ran, and otherwise the task's fixed figure."""
+        ran = (g.mean("return") for g in self.references if g.about["agent"] == "zero")
+        return next(ran, self.about["zero_return"])
+
+    def is_idle(self, group: Group) -> bool:
+        return not group.is_reference and group.mean("return") <= self.idle_return
 
 
 @dataclass(frozen=True)
 class Board:
-    """The rows of one task version, trained under the same settings, at any N."""
+    """The groups of one task version, trained under the same settings, at any N."""
 
     title: str
-    rows: pd.DataFrame
+    groups: list[Group]
 
-    @property
+    @cached_property
     def swarm(self) -> bool:
-        return bool(self.rows[["train_n", "deploy_n"]].max(axis=None) > 1)
+        return any(max(group.train_n, group.about["deploy_n"]) > 1 for group in self.groups)
 
     @cached_property
     def scores(self) -> list[str]:
         """Those that apply. Speed is shown only where there is no success to show."""
-        found = [key for key in SCORES if key in self.rows and self.rows[key].notna().any()]
-        return [key for key in found if key != "speed" or "success" not in found]
+        found = [key for key in SCORES if any(g.summary[key].count for g in self.groups)]
+        return [key for key in found if key != "speed" or "success" not in found] or ["return"]
 
-    def size(self, n: int) -> str:
-        """What a title says of the training size."""
-        return f", N = {n}" if self.swarm else ""
+    @cached_property
+    def standings(self) -> list[Standing]:
+        alike = defaultdict(list)
+        for group in self.groups:
+            if not group.shift:
+                alike[group.train_n, group.episodes].append(group)
+        found = []
+        for (n, episodes), groups in sorted(alike.items()):
+            several = sum(size == n for size, _ in alike) > 1
+            notes = [self.title, f"N = {n}" * self.swarm, f"{episodes} episodes" * several]
+            found.append(_standing(", ".join(filter(None, notes)), groups))
+        return found
 
-    def varying(self, setting: str) -> pd.DataFrame:
-        """The rows in which at most `setting` differs from training; none if it never does."""
-        rows = self.rows[self.rows.shifted.isin(["", setting])]
-        return rows if (rows.shifted == setting).any() else rows[:0]
+    def shifted(self, group: Group) -> list[Group]:
+        """The same policies under the other conditions."""
+        return self._shifted[group.name, group.train_n]
 
-    def rankings(self) -> Iterator[Table]:
-        """As trained, best first. Lines with another budget or episode count rank apart."""
-        trained = self.rows[self.rows.shifted == ""]
-        for (n, episodes), rows in trained.groupby(["train_n", "episodes"]):
-            header = ["Agent", "Seeds", *(SCORES[key][0] for key in self.scores)]
-            header += ["Steps", "Train FLOPs", "Train s", "Act FLOPs"]
-            lines = [self._line(name, seeds) for name, seeds in _ranked(rows)]
-            yield Table(f"{self.title}{self.size(n)}, {episodes} episodes", header, lines)
+    @cached_property
+    def _shifted(self) -> dict[tuple[str, int], list[Group]]:
+        found = defaultdict(list)
+        for group in sorted(self.groups, key=lambda group: natural(group.shift)):
+            if group.shift:
+                found[group.name, group.train_n].append(group)
+        return found
 
-    def grid(self, score: str, setting: str, column: str) -> Table | None:
-        """One line for each train N and agent, and one column for each value of a shift."""
-        rows = self.varying(setting)
-        if rows.empty:
-            return None
-        values = sorted(rows[column].unique())
-        lines = []
-        for n, trained in rows.groupby("train_n"):
-            for name, seeds in _ranked(trained):
-                cells = [self._cell(seeds[seeds[column] == value], score) for value in values]
-                lines.append([name, *([str(n)] if self.swarm else []), *cells])
-        prefix = "M = " if setting == "n_agents" else ""
-        header = ["Agent", *(["Train N"] if self.swarm else [])]
-        header += [f"{prefix}{value:g}" for value in values]
-        against = "deployed swarm size" if setting == "n_agents" else setting
-        return Table(f"{SCORES[score][0]} by {against}", header, lines)
 
-    def other_conditions(self) -> Table | None:
-        """The conditions that neither grid shows, such as a new size and noise at once."""
-        rows = self.rows[~self.rows.shifted.isin(["", "n_agents", "obs_noise_var"])]
-        lines = [
-            [name, str(n), shift, *(self._cell(seeds, score) for score in self.scores)]
-            for (n, shift, name), seeds in rows.groupby(["train_n", "shift", "name"], sort=False)
-        ]
-        header = ["Agent", "Train N", "Deployed with", *(SCORES[key][0] for key in self.scores)]
-        return Table("Other conditions", header, lines) if lines else None
-
-    def _line(self, name: str, seeds: pd.DataFrame) -> list[str]:
-        failed = int((seeds.status == "failed").sum())
-        count = f"{len(seeds) - failed}" + (f" (+{failed} failed)" if failed else "")
-        scores = [estimate(seeds[key], SCORES[key][1]) for key in self.scores]
-        steps, flops, seconds, act = (
-            seeds[key].astype(float).mean()
-            for key in ("train_steps", "train_flops", "train_seconds", "act_flops")
-        )
-        time = "" if math.isnan(seconds) else f"{seconds:.1f}"
-        return [name, count, *scores, compact(steps), compact(flops), time, compact(act)]
-
-    def _cell(self, seeds: pd.DataFrame, score: str) -> str:
-        failed = int((seeds.status == "failed").sum())
-        note = f" ({failed} failed)" if failed else ""
-        return (estimate(seeds[score], SCORES[score][1]) + note).strip()
+def natural(text: str) -> list[Any]:
+    """A sort key under which anchors=8 comes before anchors=32."""
+    parts = re.split(r"(?<==)(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)", text)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def boards(rows: pd.DataFrame) -> list[Board]:
-    found = []
-    for (task, version, variant, split), group in rows.groupby(_COMPARABLE, sort=False):
-        notes = [f"{task} v{version}", variant, "" if split == "test" else split]
-        found.append(Board(", ".join(filter(None, notes)), group.assign(name=_names(group))))
-    return found
+    rows = rows.reindex(columns=rows.columns.union(MEASURES))
+    rows[MEASURES] = rows[MEASURES].apply(pd.to_numeric, errors="coerce").astype(float)
+    rows[["budget", "train_steps"]] = rows[["budget", "train_steps"]].astype(float)
+    rows["machine"] = machines(rows)
+    # Labels are told apart where one stands for several configurations, which are never pooled.
+    mixed = rows.groupby([*_COMPARABLE, "train_n", "label"]).config.transform("nunique") > 1
+    rows["name"] = rows.label.where(~mixed, rows.label + " #" + rows.config.astype(str).str[:6])
+
+    keys = [*_COMPARABLE, "name", "train_n", "shift", "episodes"]
+    grouped = rows.groupby(keys, sort=False)
+    summary = Sample(*(grouped[MEASURES].agg(how).to_numpy() for how in ("mean", "std", "count")))
+    margins, number = half_width(summary).tolist(), grouped.ngroup().to_numpy()
+    members = np.split(number.argsort(stable=True), np.bincount(number).cumsum()[:-1])
+    columns = {k: rows[k].to_numpy() for k in [*MEASURES, "seed", "status", "machine", "run"]}
+    firsts = rows.iloc[[member[0] for member in members]][[*keys, *_DESCRIPTIVE]].to_dict("records")
+
+    found = defaultdict(list)
+    for about, member, margin, *parts in zip(
+        firsts, members, margins, *(part.tolist() for part in summary), strict=True
+    ):
+        group = Group(
+            *(about["name"], about["train_n"], about["shift"], about["episodes"], about),
+            seeds={key: column[member] for key, column in columns.items()},
+            summary=dict(zip(MEASURES, map(Sample, *parts), strict=True)),
+            margin=dict(zip(MEASURES, margin, strict=True)),
+        )
+        found[tuple(about[key] for key in _COMPARABLE)].append(group)
+    return [Board(_title(*key), groups) for key, groups in found.items()]
 
 
-def half_width(values: pd.Series) -> float:
-    """Of the 95% interval for the mean. Each value is one seed's mean over its episodes."""
-    count = values.count()
-    return stdtrit(count - 1, 0.975) * values.sem() if count >= _FEWEST_SEEDS else math.nan
+def _title(task: str, version: int, variant: str, split: str) -> str:
+    return ", ".join(filter(None, [f"{task} v{version}", variant, split * (split != "test")]))
 
 
-def estimate(values: pd.Series, decimals: int) -> str:
-    if not values.count():
-        return ""
-    mean, width = values.mean(), half_width(values)
-    form = ".2e" if abs(mean) >= 1e6 else f"z.{1 if abs(mean) >= 100 else decimals}f"
-    return f"{mean:{form}}" + ("" if math.isnan(width) else f" ± {width:{form}}")
+def _standing(title: str, groups: list[Group]) -> Standing:
+    """A policy from elsewhere whose budget is unknown competes with the largest."""
+    agents = [group for group in groups if not group.is_reference]
+    largest = np.nan_to_num([0, *(group.about["budget"] for group in agents)]).max()
 
+    def budget(group: Group) -> float:
+        known = group.about["budget"]
+        return (largest if group.about["agent"] == EXTERNAL else 0) if np.isnan(known) else known
 
-def compact(value: float) -> str:
-    if math.isnan(value):
-        return ""
-    unit, suffix = pick_unit_and_suffix(int(value), ["", "k", "M", "G", "T", "P", "E"], 1000)
-    return f"{float(f'{value / unit:.3g}'):g}{suffix}"
+    def order(group: Group) -> tuple[float, bool, float]:
+        return -budget(group), group.failed > 0, np.nan_to_num(-group.mean("return"), nan=np.inf)
 
-
-def _names(rows: pd.DataFrame) -> pd.Series:
-    """Labels, told apart where one stands for several configurations, which are never pooled."""
-    mixed = rows.groupby(["train_n", "label"]).config.transform("nunique") > 1
-    return rows.label.where(~mixed, rows.label + " #" + rows.config.str[:6])
-
-
-def _ranked(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """By budget, references last; then those with no failed seed; then by return as trained."""
-
-    def rank(line: tuple[str, pd.DataFrame]) -> tuple[float, bool, float]:
-        seeds = line[1][line[1].shifted == ""]
-        budget = seeds.budget.fillna(0).max()
-        return -budget, (seeds.status == "failed").any(), -seeds["return"].mean()
-
-    return sorted(rows.groupby("name"), key=rank)
+    leagues = []
+    for steps, alike in groupby(sorted(agents, key=order), budget):
+        members = list(alike)
+        whole = [group.summary["return"] for group in members if not group.failed]
+        leagues.append(League(steps, members, tied_ranks(whole)))
+    return Standing(title, leagues, sorted((g for g in groups if g.is_reference), key=order))

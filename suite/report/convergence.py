@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite.report.boards import Table, estimate
+from shiftbench.suite.report.statistics import Sample, half_width
+from shiftbench.suite.report.tables import Cell, Table, plain, with_margin
 
 THEOREM_EXPONENT = -0.25
 """Theorem 4.9 of RSA2C bounds the gap by log^2 T / T^(1/4), plus an approximation error."""
@@ -23,8 +24,13 @@ def fitted_exponent(gap: pd.Series) -> float:
 def convergence_table(gaps: dict[str, pd.DataFrame]) -> Table:
     """`gaps` holds each agent's gap by steps, with one column a seed."""
     lines = [
-        [name, estimate(seeds.iloc[-1], 2), estimate(seeds.apply(fitted_exponent), 2)]
+        [Cell(name), _estimate(seeds.iloc[-1]), _estimate(seeds.apply(fitted_exponent))]
         for name, seeds in gaps.items()
     ]
-    lines.append(["Theorem 4.9, as a bound", "", f"{THEOREM_EXPONENT:.2f}"])
+    lines.append([Cell("Theorem 4.9, as a bound"), Cell(), plain(THEOREM_EXPONENT)])
     return Table("Gap to the optimum", ["Agent", "Final gap", "Exponent, second half"], lines)
+
+
+def _estimate(seeds: pd.Series) -> Cell:
+    margin = half_width(Sample(seeds.mean(), seeds.std(), seeds.count()))
+    return Cell(with_margin(seeds.mean(), margin), seeds.mean())

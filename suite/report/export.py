@@ -1,21 +1,48 @@
 """The formats of `shiftbench export`."""
 
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
+import pandas as pd
+
+from shiftbench.suite.errors import InputError, unknown
+from shiftbench.suite.folder import write_atomically, writing
+from shiftbench.suite.records import as_text
+from shiftbench.suite.report.latex import to_latex
+from shiftbench.suite.report.markdown import to_markdown
+from shiftbench.suite.report.matrices import for_marl_eval
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.spreadsheets import to_csv
 
 
-def to_csv(results: Results) -> bytes:
-    rows = results.rows.copy()
-    text = rows.select_dtypes(exclude=["number", "bool"]).columns
-    rows[text] = rows[text].map(_inert)
-    return rows.rename(columns=_inert).to_csv(index=False, lineterminator="\n").encode()
+def to_parquet(rows: pd.DataFrame) -> bytes:
+    """A column has one type there, so one that mixes numbers with ranges or words becomes text."""
+    mixed = [name for name, column in rows.items() if len(set(map(type, column.dropna()))) > 1]
+    text = {name: rows[name].map(as_text, na_action="ignore") for name in mixed}
+    return rows.assign(**text).to_parquet(index=False)
 
 
-def _inert(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+FORMATS: dict[str, Callable[[Results], bytes]] = {
+    "csv": lambda results: to_csv(results.rows),
+    "parquet": lambda results: to_parquet(results.rows),
+    "marl-eval": lambda results: for_marl_eval(results.leaderboard.boards, results.of_run).encode(),
+    "latex": lambda results: to_latex(results.leaderboard).encode(),
+    "markdown": lambda results: to_markdown(results.leaderboard).encode(),
+}
 
 
-FORMATS: dict[str, Callable[[Results], bytes]] = {"csv": to_csv}
+def exporter(name: str, to_file: bool) -> Callable[[Results], bytes]:
+    if name.lower() not in FORMATS:
+        raise unknown("format", name, FORMATS)
+    if name.lower() == "parquet" and not to_file:
+        raise InputError("parquet is not text; name a file with --out")
+    return FORMATS[name.lower()]
+
+
+def save(path: Path, content: bytes) -> None:
+    """A file is replaced whole or not at all. A device or a pipe is written to."""
+    if path.exists() and not path.is_file():
+        with writing(path):
+            path.write_bytes(content)
+    else:
+        write_atomically(path.resolve(), content)

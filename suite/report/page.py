@@ -1,86 +1,129 @@
-"""The report: one self-contained HTML page."""
+"""The report as one self-contained HTML page."""
 
+import json
+import math
 from base64 import b64encode
-from collections.abc import Iterator
-from itertools import islice
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import pandas as pd
+from markupsafe import Markup, escape
 
-from shiftbench.suite.folder import write_atomically
-from shiftbench.suite.report import figures
-from shiftbench.suite.report.boards import METHOD, Board, boards
+from shiftbench.suite.report import robustness
+from shiftbench.suite.report.boards import SCORES, Board, Group, Standing
+from shiftbench.suite.report.commands import without_seeds
 from shiftbench.suite.report.convergence import convergence_table
+from shiftbench.suite.report.gallery import MOST_AGENTS, Exhibit, Gallery
+from shiftbench.suite.report.leaderboard import METHOD
+from shiftbench.suite.report.rankings import answer, ranking
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.rows import machines
+from shiftbench.suite.report.tables import Cell
 
-MOST_RUN_FIGURES = 8
+MOST_FAILURES = 50
+
+_SEED_COLUMNS = *SCORES, "normalised", "worst_tenth", "train_seconds"
 
 
-def write_page(results: Results, path: Path) -> None:
-    rows = results.rows
-    found = boards(rows)
-    look = figures.looks(sorted({name for board in found for name in board.rows.name}))
-    failed = rows[rows.status == "failed"].drop_duplicates(["run", "label", "error"])
-    machines = rows[["device", "jaxlib"]].dropna().drop_duplicates()
+class Shown(NamedTuple):
+    exhibit: Exhibit
+    svg: bytes
+    pdf: str
+    """Its path from the page."""
+
+
+class Sources:
+    """What stands behind the page's numbers. Text that several share is kept once."""
+
+    def __init__(self, results: Results) -> None:
+        self._configs = {entry.config.id: entry.config for _, entry in results.entries}
+        self._groups: dict[Group, int] = {}
+        self._texts: dict[str, int] = {}
+
+    def cell(self, cell: Cell) -> Markup:
+        """Built here, since a template is ten times slower at it."""
+        attributes = "" if math.isnan(cell.order) else f' data-v="{cell.order:.6g}"'
+        if cell.badness > 0.02:
+            attributes += f' style="--bad:{cell.badness:.2f}"'
+        if cell.source is None or not cell.text:
+            return Markup(f"<td{attributes}>{escape(cell.text)}</td>")
+        number = self._groups.setdefault(cell.source, len(self._groups))
+        return Markup(f'<td{attributes}><button value="{number}">{escape(cell.text)}</button></td>')
+
+    def as_json(self) -> Markup:
+        """Call it after the last cell."""
+        groups = list(map(self._described, self._groups))
+        data = {"columns": _SEED_COLUMNS, "groups": groups, "texts": list(self._texts)}
+        return Markup(json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"))
+
+    def _described(self, group: Group) -> list[Any]:
+        about, config = group.about, self._configs.get(group.about["config"])
+        command = without_seeds(about["command"]) if isinstance(about["command"], str) else ""
+        head, word, tail = command.rpartition(" --set 'deploy=")
+        texts = [
+            f"{group.name} on {about['task']}",
+            f"{group.shift or 'As trained'}, {group.episodes} {about['split']} episodes",
+            config.model_dump_json() if config else "",
+            head,
+            word + tail,
+        ]
+        columns = [
+            [float(f"{x:.5g}") if math.isfinite(x) else None for x in group.seeds[key].tolist()]
+            if group.summary[key].count
+            else 0
+            for key in _SEED_COLUMNS
+        ]
+        numbers = [self._texts.setdefault(text, len(self._texts)) for text in texts]
+        return [numbers, group.seeds["seed"].tolist(), columns]
+
+
+def to_page(results: Results, gallery: Gallery, shown: list[Shown], left_out: int) -> str:
+    leaderboard, figures = results.leaderboard, defaultdict(list)
+    for each in shown:
+        figures[each.exhibit.place].append(each)
+
+    def section(board: Board, standing: Standing) -> dict[str, Any]:
+        own = [x for x in figures[standing.title] if x.exhibit.kind != "sizes"]
+        has_gap = any(each.exhibit.kind == "gap" for each in own)
+        gaps = gallery.series(standing.agents[:MOST_AGENTS], "optimality_gap") if has_gap else {}
+        return {
+            "title": standing.title,
+            "answer": answer(standing),
+            "ranking": ranking(board, standing),
+            "overview": robustness.overview(board, standing),
+            "conditions": robustness.by_condition(board, standing),
+            "convergence": gaps and convergence_table(gaps),
+            "figures": [each for each in own if each.exhibit.kind != "inside"],
+            "insides": [each for each in own if each.exhibit.kind == "inside"],
+        }
+
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
     templates.filters["base64"] = lambda content: b64encode(content).decode()
-    page = templates.get_template("page.html").render(
-        sections=[_section(results, board, look) for board in found],
-        failures=failed.to_dict("records"),
-        machines=machines.to_dict("records"),
+    return templates.get_template("page.html").render(
+        boards=[
+            {
+                "standings": [section(board, standing) for standing in board.standings],
+                "title": board.title,
+                "sizes": list(filter(None, (robustness.by_size(board, k) for k in board.scores))),
+                "figures": [x for x in figures[board.title] if x.exhibit.kind == "sizes"],
+            }
+            for board in leaderboard.boards
+        ],
+        contests=[
+            (contest.table(), contest.pairs(), figures[f"overall {number}"])
+            for number, contest in enumerate(leaderboard.contests, 1)
+        ],
+        failures=leaderboard.failures,
+        most_failures=MOST_FAILURES,
+        machines=machines(results.rows.dropna(subset="device")).unique().tolist(),
         method=METHOD,
-        most_run_figures=MOST_RUN_FIGURES,
+        most_agents=MOST_AGENTS,
+        left_out=left_out,
+        sources=Sources(results),
     )
-    write_atomically(path, page.encode())
-
-
-def _section(results: Results, board: Board, look: figures.Looks) -> dict[str, Any]:
-    sizes = [board.grid(score, "n_agents", "deploy_n") for score in board.scores]
-    noise_figures = {
-        f"Return against noise{board.size(n)}": figures.return_against_noise(rows, look)
-        for n, rows in board.varying("obs_noise_var").groupby("train_n")
-    }
-    trained = board.rows[board.rows.train_steps.notna()].drop_duplicates(["name", "run"])
-    gaps = _gaps(results, trained)
-    medians = {name: seeds.median(axis=1) for name, seeds in gaps.items()}
-    return {
-        "title": board.title,
-        "rankings": list(board.rankings()),
-        "sizes": list(filter(None, sizes)),
-        "noise": board.grid("return", "obs_noise_var", "obs_noise_var"),
-        "noise_figures": noise_figures,
-        "others": board.other_conditions(),
-        "convergence": gaps and convergence_table(gaps),
-        "gap_figure": gaps and figures.optimality_gap(medians, look),
-        "run_figures": dict(islice(_run_figures(results, board, trained), MOST_RUN_FIGURES)),
-    }
-
-
-def _gaps(results: Results, trained: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    if "optimality_gap" not in results.curves:
-        return {}
-    curves = results.curves.dropna(subset="optimality_gap").merge(trained[["name", "run"]])
-    return {
-        name: seeds.pivot_table("optimality_gap", "steps", "run")
-        for name, seeds in curves.groupby("name")
-    }
-
-
-def _run_figures(
-    results: Results, board: Board, trained: pd.DataFrame
-) -> Iterator[tuple[str, bytes]]:
-    """Figures of single runs, from the first seed of each line."""
-    for row in trained.drop_duplicates(["name", "train_n"]).itertuples():
-        traces, which = results.traces(run=row.run), f"{row.name}{board.size(row.train_n)}"
-        if "shapley" in traces:
-            drawn = figures.attributions(results.attributions(run=row.run))
-            yield f"Attributions of {which}, seed {row.seed}", drawn
-        if "anchors" in traces:
-            yield f"Anchors of {which}, seed {row.seed}", figures.anchors(traces["anchors"])

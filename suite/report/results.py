@@ -1,6 +1,8 @@
 """Result folders as pandas tables."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,15 @@ import pandas as pd
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import Folder, RunFolder, read_arrays, read_record
 from shiftbench.suite.options import require_known
-from shiftbench.suite.records import Deployment, Entry, Run, describe
-from shiftbench.suite.report.rows import build_rows
+from shiftbench.suite.records import Condition, Deployment, Entry, Run, describe
+from shiftbench.suite.report.boards import natural
+from shiftbench.suite.report.leaderboard import Leaderboard
+from shiftbench.suite.report.matrices import Matrices, for_rliable
+from shiftbench.suite.report.rows import arranged, build_rows
+from shiftbench.suite.report.spreadsheets import read_csv
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
+_ROW_KEYS = ["task", "variant", "train_n", "label", "seed", "run", "shift", "split", "budget"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +29,25 @@ class Results:
     """Tables are read from disk on first use. docs/results.md defines their columns."""
 
     entries: list[tuple[Folder, Entry]]
+    tables: list[pd.DataFrame] = field(default_factory=list)
+    """Exported rows, which have no episodes, curves or policies."""
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row for each task, agent configuration, seed and deploy condition."""
-        return build_rows(self.entries)
+        if not self.tables:
+            return build_rows(self.entries)
+        parts = [build_rows(self.entries)] * bool(self.entries) + self.tables
+        rows = pd.concat(parts, ignore_index=True).drop_duplicates(_ROW_KEYS, ignore_index=True)
+        return arranged(rows)
+
+    @cached_property
+    def leaderboard(self) -> Leaderboard:
+        return Leaderboard(self.rows)
+
+    def matrices(self, measure: str = "normalised", tasks: Sequence[str] = ()) -> Matrices:
+        """Scores as trained, as rliable takes them: for each agent, an array (runs, tasks)."""
+        return for_rliable(self.leaderboard.boards, measure, tasks)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -49,9 +70,8 @@ class Results:
     def curves(self) -> pd.DataFrame:
         """One row for each point of each learning curve."""
         parts = [pd.DataFrame(columns=[*_RUN_KEYS, "steps", "return"])]
-        for folder, entry in self.entries:
-            run, config = folder.run(entry), entry.config
-            arrays = read_arrays(run.curve) if run.trained else {}
+        for _, entry in self.entries:
+            arrays, config = self.of_run(entry.run), entry.config
             if scalars := {name: array for name, array in arrays.items() if array.ndim == 1}:
                 keys = config.task, config.agent, entry.label, entry.seed, entry.train_n, entry.run
                 parts.append(pd.DataFrame(dict(zip(_RUN_KEYS, keys, strict=True)) | scalars))
@@ -60,6 +80,15 @@ class Results:
     def traces(self, **columns: Any) -> dict[str, np.ndarray]:
         """All that one run recorded in training, with one curve point along the first axis."""
         return read_arrays(self.find(**columns)[0].curve)
+
+    def of_run(self, name: str) -> dict[str, np.ndarray]:
+        """The traces of a run by its name; empty if it has none."""
+        run = self._runs.get(name)
+        return read_arrays(run.curve) if run and run.trained else {}
+
+    @cached_property
+    def _runs(self) -> dict[str, RunFolder]:
+        return {entry.run: folder.run(entry) for folder, entry in reversed(self.entries)}
 
     def attributions(self, **columns: Any) -> pd.DataFrame:
         """One run's Shapley values: a row for each curve point, explained state and coordinate."""
@@ -77,35 +106,64 @@ class Results:
 
     def find(self, **columns: Any) -> tuple[RunFolder, Entry]:
         """The one run whose rows have these values."""
+        return self.choose(columns, any_seed=False)
+
+    def choose(self, columns: dict[str, Any], any_seed: bool) -> tuple[RunFolder, Entry]:
         require_known(columns, self.rows.columns)
         rows = self.rows
         for name, value in columns.items():
             rows = rows[rows[name] == value]
+        if any_seed and len(rows):
+            finished = rows[rows.status == "ok"] if (rows.status == "ok").any() else rows
+            rows = finished[finished.seed == finished.groupby("config").seed.transform("min")]
         runs = set(rows.run)
         found = {e.run: (f.run(e), e) for f, e in self.entries if e.run in runs}
         if not found:
             raise InputError(f"no run has {columns}")
         if len(found) > 1:
-            differ = ", ".join(key for key in _RUN_KEYS if rows[key].nunique() > 1)
-            raise InputError(f"{len(found)} runs have {columns}; choose by {differ}")
+            differ = [key for key in [*_RUN_KEYS, "variant"] if rows[key].nunique() > 1]
+            example = f"{differ[0]}={rows[differ[0]].iloc[0]}"
+            raise InputError(f"{len(found)} runs match; choose by {', '.join(differ)}: {example}")
         return next(iter(found.values()))
 
 
-def load(*folders: str | Path) -> Results:
-    """The results in one or more folders. What several of them hold alike counts once."""
-    entries = []
-    seen: set[tuple[str, str, str]] = set()
-    for folder in (Folder(Path(path)) for path in folders):
-        if not (held := folder.entries()):
-            problem = "holds no results" if folder.path.is_dir() else "is not a folder"
+def load(*sources: str | Path) -> Results:
+    """The results in folders or exported csv tables. What several hold alike counts once."""
+    paths = list(map(Path, sources))
+    tables = [read_csv(path) for path in paths if path.is_file()]
+    found = []
+    for folder in (Folder(path) for path in paths if not path.is_file()):
+        if not folder.exists:
+            problem = "holds no results" if folder.path.is_dir() else "is not a folder or a file"
             raise InputError(f"{folder.path} {problem}")
-        for entry in held:
-            fresh = [c for c in entry.conditions if (entry.slot, entry.run, c.slot) not in seen]
-            seen.update((entry.slot, entry.run, condition.slot) for condition in fresh)
-            entries.append((folder, entry.model_copy(update={"conditions": fresh})))
-    entries.sort(key=lambda pair: _order(pair[1]))
-    return Results(entries)
+        found += [(folder, entry) for entry in folder.entries()]
+    if not (found or tables):
+        raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
+    entries = _merged(found) if len(paths) > 1 else found
+    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables)
+
+
+def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
+    """Each row comes from the first folder that has its result, or else from the first."""
+    chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
+    for index, (folder, entry) in enumerate(found):
+        slot = entry.slot
+        for condition in entry.conditions:
+            holder, held = chosen.setdefault((slot, entry.run, condition.slot), (index, condition))
+            failed = holder != index and found[holder][0].run(entry).missing([held])
+            if failed and not folder.run(entry).missing([condition]):
+                chosen[slot, entry.run, condition.slot] = index, condition
+    kept = defaultdict(list)
+    for index, condition in chosen.values():
+        kept[index].append(condition)
+    return [(found[i][0], found[i][1].model_copy(update={"conditions": kept[i]})) for i in kept]
 
 
 def _order(entry: Entry) -> tuple[Any, ...]:
-    return entry.config.task, entry.train_n, describe(entry.variant), entry.label, entry.seed
+    return (
+        entry.config.task,
+        entry.train_n,
+        natural(describe(entry.variant)),
+        entry.label,
+        entry.seed,
+    )

@@ -4,37 +4,43 @@ import rich.box
 import rich.table
 from rich.console import Console
 
-from shiftbench.suite.report.boards import METHOD, Table, boards
+from shiftbench.suite.report.leaderboard import METHOD
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.tables import Table
+
+MOST_LINES = 25
+MOST_TABLES = 40
 
 
 def print_leaderboard(results: Results) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    """The answers come last, where a terminal leaves them in view."""
+    console, leaderboard = Console(markup=False, emoji=False, highlight=False), results.leaderboard
     if not console.is_terminal:
         console.width = 200
-    for board in boards(results.rows):
-        for ranking in board.rankings():
-            console.print(_drawn(ranking))
-        if board.scores:
-            headline = "success" if "success" in board.scores else "return"
-            sizes = board.grid(headline, "n_agents", "deploy_n")
-            for grid in filter(None, [sizes, board.grid("return", *["obs_noise_var"] * 2)]):
-                console.print(_drawn(grid, f"{board.title}: "))
-    console.print(METHOD)
+    for table in leaderboard.tables[:MOST_TABLES]:
+        console.print(_drawn(table))
+        hidden = len(table.lines) - MOST_LINES
+        if note := table.note + f" The report has {hidden:,} more lines." * (hidden > 0):
+            console.print(note.strip(), "", sep="\n", style="dim")
+    if (hidden := len(leaderboard.tables) - MOST_TABLES) > 0:
+        console.print(f"The report has {hidden:,} more tables.")
+    console.print(METHOD, "", sep="\n", style="dim")
+    for title, answer in leaderboard.answers[:MOST_TABLES]:
+        console.print(f"{title}: {answer}")
 
 
-def _drawn(table: Table, prefix: str = "") -> rich.table.Table:
+def _drawn(table: Table) -> rich.table.Table:
     drawn = rich.table.Table(
-        title=prefix + table.title,
+        title=table.title,
         title_justify="left",
         title_style="bold",
         box=rich.box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
-        min_width=len(prefix + table.title),
+        min_width=len(table.title),
     )
     for index, name in enumerate(table.header):
-        drawn.add_column(name, justify="right" if index else "left", overflow="fold")
-    for line in table.lines:
-        drawn.add_row(*line)
+        drawn.add_column(name, justify="left" if index < table.labels else "right", overflow="fold")
+    for line in table.lines[:MOST_LINES]:
+        drawn.add_row(*(cell.text for cell in line))
     return drawn

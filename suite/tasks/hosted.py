@@ -40,6 +40,11 @@ class Registered(HostTask):
         return replace(_inspect(self.gymnasium_id)[0], names=self.names)
 
     @property
+    def target_return(self) -> float | None:
+        """The return at which Gymnasium counts the task as solved."""
+        return gymnasium.registry[self.gymnasium_id].reward_threshold
+
+    @property
     def own_shifts(self) -> set[str]:
         return {f"{name}_scale" for name in _inspect(self.gymnasium_id)[1]}
 

@@ -74,6 +74,11 @@ class JaxMarl(Task[World]):
         )
 
     @property
+    def target_return(self) -> float | None:
+        """What JaxMARL's own QMIX reaches in 2M steps, where that was measured."""
+        return {"MPE_simple_spread_v3": -15.0}.get(self.id)
+
+    @property
     def own_shifts(self) -> set[str]:
         return {"message_loss"} if self.share_actions else set()
 

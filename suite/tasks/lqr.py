@@ -19,6 +19,7 @@ from shiftbench.suite.interfaces import (
     Policy,
     ScalableTask,
     Scales,
+    Sketch,
     Spec,
 )
 
@@ -66,6 +67,7 @@ class Lqr(ScalableTask[Array]):
     default_steps: ClassVar[int] = 400_000
     default_episodes: ClassVar[int] = 100
     discount: ClassVar[float] = DISCOUNT
+    normalised_by_ratio: ClassVar[bool] = True
 
     @property
     def spec(self) -> Spec:
@@ -94,6 +96,11 @@ class Lqr(ScalableTask[Array]):
         cost = state**2 @ STATE_COST + ACTION_COST * force**2
         a, b = dynamics(scales)
         return a @ state + b @ force, Outcome(-cost, jnp.array(False))
+
+    def sketch(self, state: Array) -> Sketch:
+        cart = jnp.stack([state[0], 0])
+        tip = cart + 2 * HALF_LENGTH * jnp.stack([jnp.sin(state[2]), jnp.cos(state[2])])
+        return Sketch(jnp.stack([cart, tip]), jnp.array([0.15, 0.06]), jnp.ones(2, int), True)
 
     def track(self, policy: Policy) -> Metrics:
         """J(policy) - J(Riccati), undisturbed, on fixed starts that no score uses."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Box, Outcome, ScalableTask, Scales, Spec
+from shiftbench.suite.interfaces import Box, Outcome, ScalableTask, Scales, Sketch, Spec
 
 DT = 0.05
 GRAVITY = 10.0
@@ -42,6 +42,11 @@ class Pendulum(ScalableTask[Swing]):
         )
 
     @property
+    def target_return(self) -> float:
+        """Near the best possible on the test episodes: value iteration on a 600 x 601 grid."""
+        return -132.9
+
+    @property
     def own_shifts(self) -> set[str]:
         return {"mass_scale", "gravity_scale", "length_scale", "motor_scale"}
 
@@ -71,3 +76,7 @@ class Pendulum(ScalableTask[Swing]):
 
     def sense(self, state: Swing) -> Float[Array, "3"]:
         return jnp.stack([jnp.cos(state.angle), jnp.sin(state.angle), state.speed])
+
+    def sketch(self, state: Swing) -> Sketch:
+        tip = jnp.stack([-jnp.sin(state.angle), jnp.cos(state.angle)])
+        return Sketch(jnp.stack([0 * tip, tip]), jnp.array([0.05, 0.12]), jnp.arange(2), True)

@@ -5,6 +5,7 @@ import io
 import json
 import multiprocessing
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,9 @@ import sys
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 import shiftbench
@@ -94,7 +97,9 @@ def test_smoke_prints_the_leaderboard_and_writes_the_page(smoke):
     assert result.stdout.endswith(f"{out / 'report' / 'index.html'}\n")
     assert " left" in result.stderr
     page = (out / "report" / "index.html").read_text(encoding="utf-8")
-    assert all(part in page for part in ["target v1", "pendulum v1", "M = 8", "against noise"])
+    assert all(
+        part in page for part in ["target v1", "pendulum v1", "M = 8", "against obs_noise_var"]
+    )
 
 
 def test_export_has_a_row_for_each_condition_and_blanks_for_what_does_not_apply(smoke):
@@ -237,6 +242,13 @@ def test_an_unreadable_record_is_named(study, edit, message):
         (["run", "smoke", "--out", "out", "--jobs", "0"], "at least 1"),
         (["run", "smoke", "--out", "file/out"], "cannot write to"),
         (["export", "out"], "is not a folder"),
+        (["export", ".", "--format", "parquet"], "--out"),
+        (["run", "smoke"], "--out DIR"),
+        (["run", "smoke", "--out", "out", "--shard", "0/2"], "from 1 to N"),
+        (["run", "smoke", "--out", "out", "--task", "lqr"], "task of this scenario"),
+        (["run", "smoke", "--out", "out", "--slurm", "gone.toml"], "gone.toml: cannot be read"),
+        (["report", "out", "--out", "out"], "is not a folder"),
+        (["check", ".", "--baseline", "file"], "holds no results"),
         (["export", ".", "--format", "cvs"], "did you mean 'csv'"),
     ],
 )
@@ -260,3 +272,45 @@ def test_list_describes_everything_without_importing_jax_or_pandas():
     lines = [line.split() for line in listed.stdout.splitlines() if line.startswith("  ")]
     assert {"skarl", "target", "obs_noise_var", "demo"} <= {line[0] for line in lines}
     assert min(map(len, lines)) > 2
+
+
+def test_the_gate_passes_a_folder_against_its_export_and_trips_on_a_better_baseline(
+    study, tmp_path
+):
+    out, base = study[0], tmp_path / "base.csv"
+    command("export", out, "--out", base)
+    assert command("check", out, "--baseline", base).exit_code == 0
+    table = pd.read_csv(base, dtype=str)
+    table.assign(**{"return": "-150"}).to_csv(base, index=False)
+    result = command("check", out, "--baseline", base)
+    assert result.exit_code == 1
+    assert f"FAIL {LABEL} on pendulum v1, 4,000 steps: as trained" in result.stdout
+    assert "<failure" in (out / "report/check.xml").read_text(encoding="utf-8")
+
+
+def test_a_rows_command_reproduces_it(finished_study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    row = shiftbench.load(finished_study[0] / "out").rows.iloc[1]
+    assert command(*shlex.split(row.command)[1:]).exit_code == 0
+    again = shiftbench.load("again").rows.iloc[1]
+    assert again[["label", "run", "shift", "return"]].equals(
+        row[["label", "run", "shift", "return"]]
+    )
+
+
+def test_render_draws_a_policy_at_another_size(smoke, tmp_path):
+    options = "--where", "label=skarl", "--set", "n_agents=9", "--out", tmp_path / "swarm.gif"
+    assert command("render", smoke[0], *options).exit_code == 0
+    with Image.open(tmp_path / "swarm.gif") as gif:
+        assert gif.n_frames > 20
+    assert "choose by task" in command("render", smoke[0]).stderr
+
+
+def test_a_dry_run_lists_what_is_left_and_writes_nothing(study, finished_study):
+    out, scenario = study[0], finished_study[0] / "study.toml"
+    before, changes = run_files(out), {"seeds": [100, 101]}
+    printed = command("run", scenario, "--out", out, "--dry-run", "--set", "seeds=[100,101]").stdout
+    assert "4 runs: 2 already done, 2 to do." in printed
+    assert run_files(out) == before
+    learner, _ = shiftbench.dry_run(scenario, out, overrides=changes)
+    assert (learner.done, learner.train_flops) == ([100], shiftbench.load(out).rows.train_flops[0])

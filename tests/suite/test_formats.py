@@ -11,7 +11,7 @@ import pytest
 import shiftbench
 from shiftbench.suite.interfaces import Obs
 from shiftbench.suite.records import FORMAT
-from shiftbench.suite.report.page import write_page
+from shiftbench.suite.report.publishing import write_report
 
 HOME = Path(__file__).parent / "formats"
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -28,7 +28,7 @@ def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
     )
     assert len(results.episodes) == 2 * (then.status == "ok").sum()
     assert set(results.curves.run) == set(then.dropna(subset="train_steps").run)
-    write_page(results, tmp_path / "index.html")
+    write_report(results, tmp_path)
     assert "diverged on pendulum" in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 

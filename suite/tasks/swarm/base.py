@@ -10,10 +10,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import Field
 
-from shiftbench.suite.interfaces import Discrete, Metrics, Obs, Outcome, ScalableTask, Scales, Spec
+from shiftbench.suite.interfaces import (
+    Discrete,
+    Metrics,
+    Obs,
+    Outcome,
+    ScalableTask,
+    Scales,
+    Sketch,
+    Spec,
+)
 from shiftbench.suite.tasks.swarm import sensors
 from shiftbench.suite.tasks.swarm.arena import Arena, Points
-from shiftbench.suite.tasks.swarm.physics import MOVES, NEIGHBOURS, Bodies, length
+from shiftbench.suite.tasks.swarm.physics import MOVES, NEIGHBOURS, RADIUS, Bodies, length
 from shiftbench.suite.tasks.swarm.scripted import go_to_goal
 from shiftbench.suite.tasks.swarm.sensors import Readings, Sighted
 
@@ -131,6 +140,15 @@ class SwarmTask(ScalableTask[Swarm]):
 
     def present(self, readings: Readings) -> Obs:
         return sensors.features(readings)
+
+    def sketch(self, state: Swarm) -> Sketch:
+        bodies, ones = state.bodies, jnp.ones(self.n_agents, int)
+        tones = jnp.where(bodies.surroundings.contacts > 0, 3, 1 + state.aims.arrived)
+        return Sketch(
+            centres=jnp.concatenate([state.landmarks, bodies.position]),
+            radii=jnp.concatenate([LANDMARK_RADIUS * ones, RADIUS * bodies.present]),
+            tones=jnp.concatenate([0 * ones, tones]),
+        )
 
     def metrics(self, state: Swarm) -> Metrics:
         tally = state.tally

@@ -1,0 +1,166 @@
+"""Estimates what runs will cost, by tracing their programs. Nothing of them is compiled."""
+
+import time
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import ceil, prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from shiftbench.suite import catalogue, streams
+from shiftbench.suite.cost import Program, decision_program, iteration_programs
+from shiftbench.suite.environment import shifted_spec
+from shiftbench.suite.evaluation import batch_size
+from shiftbench.suite.flops import count_flops
+from shiftbench.suite.folder import Folder
+from shiftbench.suite.footprint import peak_bytes, seconds
+from shiftbench.suite.interfaces import Agent, BaseTask, HostTask, Learner, Task
+from shiftbench.suite.policies import rebuild
+from shiftbench.suite.records import Entry
+from shiftbench.suite.shifts import Shifts
+
+MOST_TRACED = 60
+"""Beyond this many configurations, the others take the estimate of one like them."""
+
+# A worker's libraries and compiler, and the seconds to compile, on an x86-64 core.
+_WORKER_BYTES = 700e6
+_TRAINING_COMPILE, _DEPLOYMENT_COMPILE = 8.0, 1.5
+_HOST_STEP_OVERHEAD = 250e-6
+_TIMED_HOST_STEPS = 100
+
+
+class Cost(NamedTuple):
+    flops: float = 0.0
+    seconds: float = 0.0
+    bytes: float = 0.0
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One configuration. Costs are for the seeds that are left, on one CPU core."""
+
+    task: str
+    label: str
+    seeds: list[int]
+    done: list[int]
+    conditions: int
+    train_flops: float = 0.0
+    seconds: float = 0.0
+    peak_bytes: float = 0.0
+    """Of one worker process."""
+
+
+def forecast(entries: list[Entry], folder: Folder | None, home: Path) -> list[Forecast]:
+    lines = defaultdict(list)
+    for entry in entries:
+        lines[entry.config.id, entry.label].append(entry)
+    found, traced = [], dict[Any, tuple[Cost, list[Cost]]]()
+    count = 0
+    started = folder if folder and folder.exists else None
+    for seeds in lines.values():
+        first, config = seeds[0], seeds[0].config
+        runs = [started.run(entry) for entry in seeds] if started else []
+        left = [run.missing(first.conditions) if run.trained else None for run in runs]
+        done = [entry.seed for entry, missing in zip(seeds, left, strict=False) if missing == []]
+        numbers = [entry.seed for entry in seeds]
+        line = Forecast(first.setting, first.label, numbers, done, len(first.conditions))
+        if len(done) < len(seeds):
+            kind = config.task, config.agent, first.train_n, config.steps, len(first.conditions)
+            if count < MOST_TRACED or kind not in traced:
+                traced[kind], count = _costs(first, home), count + 1
+            line = _with_costs(line, first, left or [None] * len(seeds), *traced[kind])
+        found.append(line)
+    return found
+
+
+def _with_costs(
+    line: Forecast, entry: Entry, left: list[Any], training: Cost, deployments: list[Cost]
+) -> Forecast:
+    """`left` has the conditions that each seed lacks, or None if it is yet to train."""
+    untrained = left.count(None)
+    each = {c.id: cost.seconds for c, cost in zip(entry.conditions, deployments, strict=True)}
+    deploying = sum(each[condition.id] for missing in left for condition in missing or ())
+    programs = {
+        (c.n_agents, *sorted(c.shifts.keys() - {"obs_noise_var"})) for c in entry.conditions
+    }
+    compiling = _DEPLOYMENT_COMPILE * len(programs) + _TRAINING_COMPILE * bool(training.flops)
+    return replace(
+        line,
+        train_flops=untrained * training.flops,
+        seconds=untrained * (training.seconds + sum(each.values())) + deploying + compiling,
+        peak_bytes=_WORKER_BYTES + max(cost.bytes for cost in (training, *deployments)),
+    )
+
+
+def seed_bytes(entry: Entry, home: Path) -> float | None:
+    """The device memory that training one seed takes; None if seeds cannot train together."""
+    task, shifts, agent = rebuild(entry.config, home)
+    if not (isinstance(task, Task) and isinstance(agent, Learner)):
+        return None
+    return _training(task, shifts, agent, 1).bytes
+
+
+def _costs(entry: Entry, home: Path) -> tuple[Cost, list[Cost]]:
+    task, shifts, agent = rebuild(entry.config, home)
+    deployments = []
+    for condition in entry.conditions:
+        deployed = catalogue.build_task(entry.config.task, condition.task_options, home)
+        step = _deployed_step(task, deployed, agent, shifts.distractors)
+        attack = Shifts.parse(condition.shifts)
+        queries = 1 + 2 * attack.attack_steps * bool(attack.attack_eps)
+        batches = ceil(condition.episodes / batch_size(deployed))
+        each = queries * step.seconds + _host_step(deployed) * condition.episodes / batches
+        deployments.append(Cost(0, batches * deployed.spec.test_horizon * each, step.bytes))
+    return _training(task, shifts, agent, entry.config.steps or 0), deployments
+
+
+def _training(task: BaseTask, shifts: Shifts, agent: Agent, steps: int) -> Cost:
+    if not isinstance(agent, Learner):
+        return Cost()
+    shape = agent.rollout_shape(shifted_spec(task, shifts))
+    iterations = max(steps // prod(shape), 1)
+    acting, updating, simulating = iteration_programs(task, agent, shifts.distractors)
+    stepping = seconds(*simulating) if simulating else _HOST_STEP_OVERHEAD
+    stepping += seconds(*acting) + shape[1] * _host_step(task)
+    return Cost(
+        flops=iterations * (shape[0] * count_flops(*acting) + count_flops(*updating)),
+        seconds=iterations * (shape[0] * stepping + seconds(*updating)),
+        bytes=peak_bytes(*updating),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _deployed_step(trained: BaseTask, task: BaseTask, agent: Agent, distractors: int) -> Cost:
+    """Of a whole batch of episodes."""
+    shifts, key = Shifts(distractors=distractors), streams.key(0, streams.Role.POLICY)
+    policy = eqx.filter_eval_shape(
+        lambda: agent.policy(agent.init(key, shifted_spec(trained, shifts)))
+    )
+    keys = jax.random.split(key, batch_size(task))
+    programs: list[Program] = [decision_program(policy, shifted_spec(task, shifts), keys)]
+    if isinstance(task, Task):
+        action = task.spec.actions.idle(task.spec.n_agents)
+        step = jax.vmap(lambda state: task.observe(task.step(key, state, action)[0]))
+        programs.append((step, jax.eval_shape(jax.vmap(task.reset), keys)))
+    overhead = 0 if isinstance(task, Task) else _HOST_STEP_OVERHEAD
+    total = overhead + sum(seconds(*program) for program in programs)
+    return Cost(0, total, max(peak_bytes(*program) for program in programs))
+
+
+@lru_cache(maxsize=64)
+def _host_step(task: BaseTask) -> float:
+    """A simulator on the host cannot be traced, so a few of its steps are timed."""
+    if not isinstance(task, HostTask):
+        return 0.0
+    with closing(task.make()) as env:
+        env.reset(seed=0)
+        began = time.process_time()
+        for _ in range(_TIMED_HOST_STEPS):
+            env.step(np.zeros_like(env.action_space.sample()))
+        return (time.process_time() - began) / _TIMED_HOST_STEPS

@@ -1,0 +1,46 @@
+"""Measures a task's references: what doing nothing, chance and its script earn, unshifted."""
+
+from pathlib import Path
+from statistics import fmean
+
+from shiftbench.suite import catalogue, streams
+from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.folder import Folder, write_record
+from shiftbench.suite.interfaces import BaseTask
+from shiftbench.suite.records import Entry, References, digest
+from shiftbench.suite.references import Yardsticks
+from shiftbench.suite.shifts import Shifts
+
+MOST_AGENT_EPISODES = 8192
+
+
+def measure(name: str, task: BaseTask) -> References:
+    episodes = max(min(task.default_episodes, MOST_AGENT_EPISODES // task.spec.n_agents), 1)
+
+    def score(reference: str) -> float:
+        agent = catalogue.agent_class(reference)()
+        policy = agent.policy(agent.init(streams.key(0, streams.Role.AGENT_INIT), task.spec))
+        return fmean(deploy(policy, task, Shifts(), 0, episodes).episodes["return"])
+
+    scripted = task.target_return is None and task.spec.scripted is not None
+    return References(
+        task=name,
+        task_version=task.version,
+        task_options=task.dump(),
+        zero=score("zero"),
+        random=score("random"),
+        top=score("scripted") if scripted else task.target_return,
+        top_is="scripted" if scripted else "stated",
+        by_ratio=task.normalised_by_ratio,
+    )
+
+
+def provide(folder: Folder, entry: Entry, home: Path) -> None:
+    """Stores the references that the entry's conditions need and that nobody has yet."""
+    config = entry.config
+    distinct = {digest(each.task_options): each.task_options for each in entry.conditions}
+    for options in distinct.values():
+        path = folder.references_file(digest(config.task, config.task_version, options))
+        if not (path.exists() or Yardsticks().find(config, options)):
+            task = catalogue.build_task(config.task, options, home)
+            write_record(path, measure(config.task, task))

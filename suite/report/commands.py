@@ -1,0 +1,44 @@
+"""The shell command that reproduces a row, with no file but the user's own agent or task."""
+
+import json
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from shiftbench.suite.records import EXTERNAL, Condition, Entry, Settings
+
+_SEEDS = " --set 'seeds=["
+
+
+def command(entry: Entry) -> Callable[[Condition, Settings], str | None]:
+    """From a condition and how it differs from training. A policy from elsewhere has none."""
+    config = entry.config
+    if config.agent == EXTERNAL:
+        return lambda condition, changes: None
+    options = {key: config.agent_options[key] for key in entry.named_options}
+    agent: Settings = {"name": config.agent, "label": entry.label}
+    agent |= {k: v for k, v in [("preset", entry.preset), ("steps", config.steps)] if v}
+    head = "shiftbench run single --out again"
+    head += _set("tasks", {"name": config.task, **entry.variant}) + _set("agents", agent | options)
+
+    def whole(condition: Condition, changes: Settings) -> str:
+        split = {} if condition.split == "test" else {"split": condition.split}
+        deploy = _set("deploy", {"episodes": condition.episodes, **split, **changes})
+        return f"{head}{deploy}{_SEEDS}{entry.seed}]'"
+
+    return whole
+
+
+def without_seeds(text: str) -> str:
+    """Up to where the list of seeds opens."""
+    return text.rpartition(_SEEDS)[0] + _SEEDS
+
+
+def _set(table: str, values: Settings) -> str:
+    return f" --set {shlex.quote(f'{table}={_toml(values)}')}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}={_toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(False if value is None else value, ensure_ascii=False)

@@ -1,0 +1,92 @@
+"""Comparisons across tasks, on normalised scores (Agarwal et al., 2021)."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shiftbench.suite.quantities import compact
+from shiftbench.suite.report.boards import Board, Group
+from shiftbench.suite.report.statistics import FEWEST_SEEDS, improvement, iqm_interval
+from shiftbench.suite.report.tables import Cell, Table, with_margin
+
+MOST_CONTESTS = 3
+MOST_PAIRED = 10
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A set of tasks, and every agent that ran on all of them with the same budgets."""
+
+    tasks: list[str]
+    entrants: dict[str, list[Group]]
+
+    @cached_property
+    def scores(self) -> dict[str, list[np.ndarray]]:
+        return {name: list(map(_scores, groups)) for name, groups in self.entrants.items()}
+
+    @cached_property
+    def ranked(self) -> dict[str, tuple[float, float]]:
+        """Each agent's IQM and its margin, best first, but those with a failed seed last."""
+        found = {name: iqm_interval(scores) for name, scores in self.scores.items()}
+        return dict(sorted(found.items(), key=lambda x: (self._failed(x[0]) > 0, -x[1][0])))
+
+    def table(self) -> Table:
+        lines = [
+            [
+                Cell(name),
+                Cell(with_margin(iqm, margin), iqm),
+                Cell(str(runs := sum(map(len, self.scores[name]))), runs),
+                Cell(str(self._failed(name) or ""), self._failed(name)),
+            ]
+            for name, (iqm, margin) in self.ranked.items()
+        ]
+        note = f"The tasks: {'; '.join(self.tasks)}."
+        if any(math.isnan(margin) for _, margin in self.ranked.values()):
+            note += f" Fewer than {FEWEST_SEEDS} seeds on a task are too few for an interval."
+        header = ["Agent", "IQM of normalised scores", "Runs", "Failed"]
+        return Table(f"Across {len(self.tasks)} tasks", header, lines, note).without_empty_columns()
+
+    def pairs(self) -> Table:
+        names = list(self.ranked)[:MOST_PAIRED]
+
+        def cell(first: str, second: str) -> Cell:
+            chance = improvement(self.scores[first], self.scores[second])
+            return Cell() if first == second else Cell(f"{chance:.2f}", chance, None, 0.5 - chance)
+
+        lines = [[Cell(first), *(cell(first, second) for second in names)] for first in names]
+        note = "The chance that a seed of the line's agent beats one of the column's."
+        return Table("Probability of improvement", ["Agent", *names], lines, note)
+
+    def _failed(self, name: str) -> int:
+        return sum(group.failed for group in self.entrants[name])
+
+
+def contests(boards: list[Board]) -> list[Contest]:
+    """For the sets of tasks that most agents ran on."""
+    entered: dict[str, dict[str, Group]] = defaultdict(dict)
+    for standing in (standing for board in boards for standing in board.standings):
+        if not math.isnan(standing.about["top_return"]):
+            for league in standing.leagues:
+                for group in league.groups:
+                    entered[group.name][f"{standing.title}, {compact(league.budget)} steps"] = group
+    popular = Counter(tuple(tasks) for tasks in entered.values() if len(tasks) > 1)
+    return [
+        Contest(
+            list(tasks),
+            {
+                name: [groups[task] for task in tasks]
+                for name, groups in entered.items()
+                if groups.keys() >= set(tasks)
+            },
+        )
+        for tasks, _ in popular.most_common(MOST_CONTESTS)
+    ]
+
+
+def _scores(group: Group) -> np.ndarray:
+    """A failed seed counts as random play, or as its agent's worst seed if that is lower."""
+    scores = group.seeds["normalised"]
+    return np.nan_to_num(scores, nan=np.nanmin(np.append(scores, 0)))

@@ -1,0 +1,28 @@
+"""Writes a report's files: the page, the Markdown summary and each figure as a PDF."""
+
+import re
+from pathlib import Path
+
+from shiftbench.suite.folder import write_atomically
+from shiftbench.suite.report.figures.canvas import picture
+from shiftbench.suite.report.gallery import Gallery
+from shiftbench.suite.report.markdown import to_markdown
+from shiftbench.suite.report.page import Shown, to_page
+from shiftbench.suite.report.results import Results
+
+
+def write_report(results: Results, folder: str | Path) -> None:
+    """Writes index.html, leaderboard.md and figures/*.pdf into `folder`."""
+    folder, gallery, shown = Path(folder), Gallery(results), list[Shown]()
+    write_atomically(folder / "leaderboard.md", to_markdown(results.leaderboard).encode())
+    exhibits, left_out = gallery.exhibits()
+    names: set[str] = set()
+    for exhibit in exhibits:
+        words = re.findall(r"[a-z0-9]+", f"{exhibit.place} {exhibit.title.split(':')[0]}".lower())
+        name = "-".join(words)[:120]
+        name += f"-{len(names)}" * (name in names)
+        names.add(name)
+        svg, pdf = picture(exhibit.draw)
+        write_atomically(folder / "figures" / f"{name}.pdf", pdf)
+        shown.append(Shown(exhibit, svg, f"figures/{name}.pdf"))
+    write_atomically(folder / "index.html", to_page(results, gallery, shown, left_out).encode())

@@ -1,0 +1,109 @@
+"""The table of rows as a csv, and back again from one that a spreadsheet may have saved."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from shiftbench.suite.errors import InputError, within
+from shiftbench.suite.report.rows import LEADING, TEXT, TRAILING, arranged
+
+_FORMULA = r"\s*[=+\-@']"
+_NEEDED = """task label seed status train_n episodes return variant shift split task_version
+budget""".split()  # noqa: SIM905
+_NEVER_EMPTY = "task", "label", "seed", "status", "train_n", "episodes", "task_version"
+
+
+def to_csv(rows: pd.DataFrame) -> bytes:
+    rows = rows.copy()
+    text = rows.select_dtypes(exclude=["number", "bool"]).columns
+    rows[text] = rows[text].map(_inert)
+    return rows.rename(columns=_inert).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _inert(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    with within(str(path)):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError('is not UTF-8 text; save it as "CSV UTF-8"') from None
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror}") from None
+        return _typed(_cells(text))
+
+
+def _cells(text: str) -> pd.DataFrame:
+    """As text, indexed by line. The header is the first line that names `task` and `seed`."""
+    header = re.search(r"""(?im)^(?=.*\btask\b).*?\bseed\b["' ]*([,;\t|])""", text)
+    if not header:
+        raise InputError("is not a table that `shiftbench export --format csv` wrote")
+    body, above = io.StringIO(text[header.start() :]), text.count("\n", 0, header.start())
+    reader = csv.reader(body, delimiter=header[1], skipinitialspace=True, strict=True)
+    try:
+        names = [name.strip().lower() for name in next(reader)]
+        numbered = [(above + reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"line {above + reader.line_num}: {error}") from None
+    lines = {line: cells for line, cells in numbered if any(map(str.strip, cells))}
+    for name in _NEEDED:
+        if names.count(name) != 1:
+            raise InputError(f"must have one column {name!r}, as an export does")
+    for line, cells in lines.items():
+        if any(map(str.strip, cells[len(names) :])) or len(cells) <= names.index("task_version"):
+            raise InputError(f"line {line} has {len(cells)} cells, and the header {len(names)}")
+    if not lines:
+        raise InputError("has no rows")
+    padded = [(cells + [""] * len(names))[: len(names)] for cells in lines.values()]
+    table = pd.DataFrame(padded, list(lines), names, dtype=object).map(str.strip)
+    return table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
+
+
+def _typed(cells: pd.DataFrame) -> pd.DataFrame:
+    for name in _NEVER_EMPTY:
+        for line in cells.index[cells[name] == ""]:
+            raise InputError(f"line {line} has no {name}")
+    for line, status in cells.status[~cells.status.str.lower().isin(["ok", "failed"])].items():
+        raise InputError(f"line {line}: status = {status!r}: must be ok or failed")
+    numeric = [name for name in cells if name in (*LEADING, *TRAILING) and name not in TEXT]
+    # A comma that cannot be a thousands separator shows that the file has decimal commas.
+    comma = cells[numeric].stack().str.fullmatch(r"-?(0,\d+|[\d.]+,(\d\d?|\d{4,})|\d,\d+[eE].+)")
+    table = {}
+    for name, column in cells.items():
+        numbers = _numbers(column, "," if comma.any() else ".")
+        unread = column[numbers.isna() & (column != "")]
+        if name in numeric and len(unread):
+            raise InputError(f"line {unread.index[0]}: {name} = {unread.iloc[0]!r}: not a number")
+        if name in TEXT or len(unread):
+            text = column.str.replace(f"^'(?={_FORMULA})", "", regex=True).str.normalize("NFC")
+            numbers = text if name in ("variant", "shift", "shifted") else text.where(text != "")
+        table[name] = numbers
+    return _completed(pd.DataFrame(table))
+
+
+def _numbers(column: pd.Series, decimal: str) -> pd.Series:
+    grouping = r"[\s'\u2019" + ("." if decimal == "," else ",") + r"](?=\d{3}(\D|$))"
+    plain = column.str.replace(re.compile(grouping), "", regex=True).str.replace("\u2212", "-")
+    plain = plain.str.replace(decimal, ".").where(~plain.str.contains(r"\.") | (decimal == "."))
+    readable = pd.to_numeric(plain, errors="coerce").abs() < float("inf")
+    return plain.where(readable).astype(float)
+
+
+def _completed(table: pd.DataFrame) -> pd.DataFrame:
+    table["status"] = table.status.str.lower()
+    for line in table.index[(table.status == "ok") & table["return"].isna()]:
+        raise InputError(f"line {line} has the status ok, and no return")
+    spare = {"agent": table.label, "deploy_n": table.train_n, "config": "", "run": ""}
+    spare["shifted"] = table["shift"].str.replace(r"=\S*", "", regex=True)
+    table = table.assign(**{name: value for name, value in spare.items() if name not in table})
+    try:
+        return arranged(table.fillna({"config": "", "run": ""})).reset_index(drop=True)
+    except (TypeError, ValueError):
+        raise InputError("has a count, such as a budget, that is not a whole number") from None

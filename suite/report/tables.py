@@ -1,0 +1,63 @@
+"""A table as every format takes it, and how its numbers are written."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shiftbench.suite.report.boards import Group
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    order: float = math.nan
+    """What it sorts by, if not by its text."""
+    source: Group | None = None
+    """The seeds behind the number."""
+    badness: float = 0.0
+    """From 0 to 1, for shading."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    lines: list[list[Cell]]
+    note: str = ""
+    labels: int = 1
+    """How many columns at the left name the line."""
+
+    def without_empty_columns(self) -> "Table":
+        used = [i for i in range(len(self.header)) if any(line[i].text for line in self.lines)]
+        lines = [[line[index] for index in used] for line in self.lines]
+        labels = sum(index < self.labels for index in used)
+        return Table(self.title, [self.header[i] for i in used], lines, self.note, labels)
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[cell.text for cell in line] for line in self.lines]
+
+
+def number(value: float, like: float | None = None, decimals: int = 2) -> str:
+    """With the precision that suits `like`, by default itself."""
+    size = abs(value if like is None else like)
+    if math.isnan(value):
+        return ""
+    return f"{value:.2e}" if size >= 1e6 else f"{value:z.{1 if size >= 100 else decimals}f}"
+
+
+def with_margin(mean: float, margin: float, decimals: int = 2) -> str:
+    interval = "" if math.isnan(margin) else f" ± {number(margin, mean, decimals)}"
+    return number(mean, None, decimals) + interval
+
+
+def plain(value: float, source: Group | None = None) -> Cell:
+    return Cell(number(value), value, source)
+
+
+def estimate(group: Group | None, measure: str, badness: float = 0.0) -> Cell:
+    if group is None:
+        return Cell()
+    mean, decimals = group.mean(measure), 3 if measure in ("success", "speed") else 2
+    failed = f" ({group.failed} failed)" if group.failed and group.shift else ""
+    text = with_margin(mean, group.margin[measure], decimals) + failed
+    return Cell(text.strip(), mean, group, badness)
