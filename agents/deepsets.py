@@ -1,6 +1,6 @@
 """DeepSets (Zaheer et al., 2017) in VDN: SKARL's pooling without the kernels."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -30,16 +30,14 @@ class DeepSets(QLearner):
     encoder_hidden: PositiveInt = 16
     """The width of the embedding network's two hidden layers."""
 
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return {
-            "hidden": 64,
-            "learning_rate": 0.005,
-            "gamma": 0.95,
-            "td_lambda": 0.3,
-            "batch": 16,
-            "window": 4,
-        }
+    swarm_defaults: ClassVar[dict[str, Any]] = {
+        "hidden": 64,
+        "learning_rate": 0.005,
+        "gamma": 0.95,
+        "td_lambda": 0.3,
+        "batch": 16,
+        "window": 4,
+    }
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         encoder_key, head_key = jax.random.split(key)

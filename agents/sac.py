@@ -225,5 +225,13 @@ _TUNED: dict[str, dict[str, Any]] = {
         "first_temperature": 0.15,
     },
     "walker": _LOCOMOTION | {"reward_knee": 3.0},
-    "ant": _LOCOMOTION | {"buffer": 300000},
+    "ant": _LOCOMOTION
+    | {
+        "buffer": 300000,
+        "gamma": 0.99,
+        "tau": 0.01,
+        "updates_per_step": 0.5,
+        "learning_rate": 0.0007,
+        "entropy_target": -0.25,
+    },
 }

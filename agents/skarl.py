@@ -7,7 +7,7 @@ The paper's constants do not learn. docs/agents.md lists each departure with its
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import equinox as eqx
 import jax
@@ -70,9 +70,13 @@ class Skarl(QLearner):
     tikhonov: PositiveFloat = 1e-7
     """The penalty on the RKHS norm in each projection."""
 
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return {"hidden": 64, "learning_rate": 0.005, "td_lambda": 0.3, "batch": 16, "window": 4}
+    swarm_defaults: ClassVar[dict[str, Any]] = {
+        "hidden": 64,
+        "learning_rate": 0.005,
+        "td_lambda": 0.3,
+        "batch": 16,
+        "window": 4,
+    }
 
     @classmethod
     def presets(cls, task: str) -> dict[str, dict[str, Any]]:

@@ -32,9 +32,7 @@ class LearnedMixing(Vdn):
     mixer_hidden: PositiveInt = 64
     """The width of the networks that read the global state."""
 
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return {"batch": 16, "window": 4, "target_every": 10}
+    swarm_defaults: ClassVar[dict[str, Any]] = {"batch": 16, "window": 4, "target_every": 10}
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         network_key, mixer_key = jax.random.split(key)

@@ -12,6 +12,7 @@ results = shiftbench.evaluate(
     "results/robustness",
     label="SB3 SAC",
     scenario="robustness-control",
+    batched=True,
     seed=100,
     steps=10_000,
 )

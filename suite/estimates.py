@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import ceil, prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from shiftbench.suite import catalogue, streams
 from shiftbench.suite.cost import Program, decision_program, iteration_programs
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.evaluation import batch_size
-from shiftbench.suite.flops import count_flops
+from shiftbench.suite.flops import primitive_flops, total, trace
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.footprint import peak_bytes, seconds
 from shiftbench.suite.interfaces import Agent, BaseTask, HostTask, Learner, Task
@@ -25,12 +25,12 @@ from shiftbench.suite.policies import rebuild
 from shiftbench.suite.records import Entry
 from shiftbench.suite.shifts import Shifts
 
-MOST_TRACED = 60
-"""Beyond this many configurations, the others take the estimate of one like them."""
+MOST_TRACED, MOST_RUNS_TRACED = 40, 10_000
+"""In a larger scenario, the variants of an agent on a task share one estimate."""
 
 # A worker's libraries and compiler, and the seconds to compile, on an x86-64 core.
-_WORKER_BYTES = 700e6
-_TRAINING_COMPILE, _DEPLOYMENT_COMPILE = 8.0, 1.5
+_WORKER_BYTES = 850e6
+_TRAINING_COMPILE, _DEPLOYMENT_COMPILE = 12.0, 2.0
 _HOST_STEP_OVERHEAD = 250e-6
 _TIMED_HOST_STEPS = 100
 
@@ -54,28 +54,36 @@ class Forecast:
     seconds: float = 0.0
     peak_bytes: float = 0.0
     """Of one worker process."""
+    borrowed: bool = False
+    """Whether the costs are those of the agent's last variant on the task."""
 
 
 def forecast(entries: list[Entry], folder: Folder | None, home: Path) -> list[Forecast]:
     lines = defaultdict(list)
     for entry in entries:
         lines[entry.config.id, entry.label].append(entry)
-    found, traced = [], dict[Any, tuple[Cost, list[Cost]]]()
-    count = 0
-    started = folder if folder and folder.exists else None
+    all_traced = len(lines) <= MOST_TRACED and len(entries) <= MOST_RUNS_TRACED
+
+    def kind(entry: Entry) -> Any:
+        config = entry.config
+        alike = config.task, config.agent, config.steps, entry.train_n, len(entry.conditions)
+        return config.id if all_traced else alike
+
+    models = {kind(seeds[0]): seeds[0] for seeds in lines.values()}
+    costs = cache(lambda key: _costs(models[key], home))
+    found, started = [], folder if folder and folder.exists else None
     for seeds in lines.values():
-        first, config = seeds[0], seeds[0].config
-        runs = [started.run(entry) for entry in seeds] if started else []
-        left = [run.missing(first.conditions) if run.trained else None for run in runs]
-        done = [entry.seed for entry, missing in zip(seeds, left, strict=False) if missing == []]
-        numbers = [entry.seed for entry in seeds]
-        line = Forecast(first.setting, first.label, numbers, done, len(first.conditions))
-        if len(done) < len(seeds):
-            kind = config.task, config.agent, first.train_n, config.steps, len(first.conditions)
-            if count < MOST_TRACED or kind not in traced:
-                traced[kind], count = _costs(first, home), count + 1
-            line = _with_costs(line, first, left or [None] * len(seeds), *traced[kind])
-        found.append(line)
+        first, numbers = seeds[0], [entry.seed for entry in seeds]
+        runs = [started and started.run(entry) for entry in seeds]
+        left = [run.missing(first.conditions) if run and run.trained else None for run in runs]
+        done = [seed for seed, missing in zip(numbers, left, strict=True) if missing == []]
+        borrowed = models[kind(first)].config.id != first.config.id
+        line = Forecast(
+            first.setting, first.label, numbers, done, len(first.conditions), borrowed=borrowed
+        )
+        found.append(
+            line if done == numbers else _with_costs(line, first, left, *costs(kind(first)))
+        )
     return found
 
 
@@ -125,13 +133,15 @@ def _training(task: BaseTask, shifts: Shifts, agent: Agent, steps: int) -> Cost:
         return Cost()
     shape = agent.rollout_shape(shifted_spec(task, shifts))
     iterations = max(steps // prod(shape), 1)
-    acting, updating, simulating = iteration_programs(task, agent, shifts.distractors)
+    programs = iteration_programs(task, agent, shifts.distractors)
+    acting, updating, *simulating = (trace(*program) for program in programs if program)
     stepping = seconds(*simulating) if simulating else _HOST_STEP_OVERHEAD
-    stepping += seconds(*acting) + shape[1] * _host_step(task)
+    stepping += seconds(acting) + shape[1] * _host_step(task)
+    flops = shape[0] * total(acting, primitive_flops) + total(updating, primitive_flops)
     return Cost(
-        flops=iterations * (shape[0] * count_flops(*acting) + count_flops(*updating)),
-        seconds=iterations * (shape[0] * stepping + seconds(*updating)),
-        bytes=peak_bytes(*updating),
+        flops=iterations * flops,
+        seconds=iterations * (shape[0] * stepping + seconds(updating)),
+        bytes=peak_bytes(updating),
     )
 
 
@@ -149,8 +159,8 @@ def _deployed_step(trained: BaseTask, task: BaseTask, agent: Agent, distractors:
         step = jax.vmap(lambda state: task.observe(task.step(key, state, action)[0]))
         programs.append((step, jax.eval_shape(jax.vmap(task.reset), keys)))
     overhead = 0 if isinstance(task, Task) else _HOST_STEP_OVERHEAD
-    total = overhead + sum(seconds(*program) for program in programs)
-    return Cost(0, total, max(peak_bytes(*program) for program in programs))
+    traced = [trace(*program) for program in programs]
+    return Cost(0, overhead + sum(map(seconds, traced)), max(map(peak_bytes, traced)))
 
 
 @lru_cache(maxsize=64)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import islice
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -73,7 +74,9 @@ def deploy(
     A policy that is not `compiled` calls back into Python, so its cost is not known here.
     """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
-    batch, parts = batch_size(task) if compiled else min(batch_size(task), episodes), []
+    batch, parts = batch_size(task), []
+    if not compiled:  # each spare episode would cost calls
+        batch = ceil(episodes / ceil(episodes / batch))
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
         trial = Trial(policy, env, jnp.asarray(seed, jnp.uint32), jnp.asarray(numbers))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -34,37 +35,39 @@ _PROBE_EPISODES = 2
 class Caller:
     """Calls the user's function from a compiled program, which no exception may pass through."""
 
-    def __init__(self, function: Callable[[Any], Any], spec: Spec) -> None:
-        self._function, self.spec = function, spec
+    def __init__(self, function: Callable[[Any], Any], spec: Spec, batched: bool) -> None:
+        self._function, self.spec, self._batched = function, spec, batched
         self.error: BaseException | None = None
         self.seconds, self.decisions = 0.0, 0
 
     def __call__(self, obs: Obs) -> np.ndarray:
-        """One call for each episode of the batch."""
+        """For a batch of episodes."""
         obs = jax.tree.map(np.array, obs)
-        *batch, n, _ = obs.own.shape
+        episodes, n, _ = obs.own.shape
         width = () if self.spec.discrete else (self.spec.action_count,)
-        actions = np.zeros((*batch, n, *width), np.int32 if self.spec.discrete else np.float32)
+        actions = np.zeros((episodes, n, *width), np.int32 if self.spec.discrete else np.float32)
+        # A single agent's observation and action have no axis of agents.
+        alone = n == 1 and not self.spec.neighbours
+        seen, slots = (obs.own[:, 0], actions[:, 0]) if alone else (obs, actions)
+        parts = [slice(None)] if self._batched else range(episodes)
         try:
-            for index in np.ndindex(*batch) if self.error is None else ():
-                actions[index] = self._one(obs, index, (n, *width))
+            for part in parts if self.error is None else ():
+                asked = jax.tree.map(itemgetter(part), seen)
+                slots[part] = self._answer(asked, np.shape(slots[part]))
         except BaseException as error:
             self.error = error
+        self.decisions += episodes * n
         return actions
 
-    def _one(self, obs: Obs, index: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
-        alone = shape[0] == 1 and not self.spec.neighbours
-        seen = obs.own[index][0] if alone else jax.tree.map(lambda field: field[index], obs)
+    def _answer(self, seen: Any, shape: tuple[int, ...]) -> np.ndarray:
         began = time.perf_counter()
         answer = self._function(seen)
-        if isinstance(answer, tuple) and not np.isscalar(answer[-1] if answer else None):
+        if isinstance(answer, tuple) and not all(map(np.isscalar, answer)):
             raise InputError("the policy returned a tuple; return the action alone, as in [0]")
         action = np.asarray(answer)
         self.seconds += time.perf_counter() - began
-        self.decisions += shape[0]
-        if action.size != np.prod(shape) or (not alone and action.shape != shape):
-            wanted = shape[1:] if alone else shape
-            raise InputError(f"the policy returned an action of shape {action.shape}, not {wanted}")
+        if action.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise InputError(f"the policy returned an action of shape {action.shape}, not {shape}")
         if not np.isfinite(action).all():
             raise DivergedError("an action is not finite")
         if self.spec.discrete and not np.isin(action, range(self.spec.action_count)).all():
@@ -89,6 +92,7 @@ def evaluate(
     *,
     label: str,
     scenario: str | Path | None = None,
+    batched: bool = False,
     seed: int = 0,
     steps: int | None = None,
     trained_with: Mapping[str, Any] | None = None,
@@ -97,8 +101,9 @@ def evaluate(
     """Scores `policy` on `task` under a scenario's deploy conditions, into the folder `out`.
 
     `policy` takes one observation and returns its action: for a single agent a NumPy vector, and
-    for a swarm an `Obs` of NumPy arrays. `seed` and `steps` say how it was trained, and
-    `trained_with` gives the task options and shifts of that training, such as `n_agents`.
+    for a swarm an `Obs` of NumPy arrays. If it is `batched`, both have a leading axis of episodes.
+    `seed` and `steps` say how it was trained, and `trained_with` gives the task options and shifts
+    of that training, such as `n_agents`.
     """
     if not callable(policy):
         raise InputError("the policy must be a function from an observation to an action")
@@ -106,7 +111,10 @@ def evaluate(
         study = for_policy(scenario, task, label, trained_with, overrides or {})
         declared = TopLevel.parse({"seeds": [seed], "steps": steps, "tasks": 0, "agents": 0})
         training = _only_training(study)
-    folder, caller = Folder(Path(out)), Caller(policy, shifted_spec(training.task, training.shifts))
+    folder, caller = (
+        Folder(Path(out)),
+        Caller(policy, shifted_spec(training.task, training.shifts), batched),
+    )
 
     # Nothing else tells whether this is the policy that the folder's rows under the label are of.
     probe = _deploy(caller, training.task, training.shifts, _PROBE_EPISODES, "validation")

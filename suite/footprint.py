@@ -1,33 +1,33 @@
 """A rough model of a program's time on one CPU core and of its memory, read from its jaxpr."""
 
-from collections.abc import Callable
 from typing import Any
 
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-from shiftbench.suite.flops import primitive_flops, total, trace
+from shiftbench.suite.flops import primitive_flops, total
 
 # Fitted to the built-in agents on an AMD EPYC core.
 _PRODUCT_FLOP = 1 / 150e9
-_OTHER_FLOP = 1 / 5e9
-_OPERATION = 0.1e-6
+_OTHER_FLOP = 1 / 8e9
+_OPERATION = 0.07e-6
+_COPIES = 2
+"""For transposes and for buffers that XLA keeps longer than it must."""
 
 _DENSE = "dot_general", "cholesky", "triangular_solve", "conv_general_dilated"
 _STORED = *_DENSE, "gather", "concatenate", "sort", "scan", "while", "cond", "random_bits"
 
 
-def seconds(function: Callable[..., Any], *args: Any) -> float:
+def seconds(jaxpr: Jaxpr) -> float:
     def primitive(equation: JaxprEqn) -> float:
         rate = _PRODUCT_FLOP if equation.primitive.name in _DENSE else _OTHER_FLOP
         return _OPERATION + rate * primitive_flops(equation)
 
-    return total(trace(function, *args), primitive)
+    return total(jaxpr, primitive)
 
 
-def peak_bytes(function: Callable[..., Any], *args: Any) -> float:
+def peak_bytes(jaxpr: Jaxpr) -> float:
     """Its inputs, and the most that is alive at once among results that XLA cannot fuse away."""
-    jaxpr = trace(function, *args)
-    return sum(map(_bytes, jaxpr.invars)) + _temporaries(jaxpr)
+    return sum(map(_bytes, jaxpr.invars)) + _COPIES * _temporaries(jaxpr)
 
 
 def _temporaries(jaxpr: Jaxpr) -> float:

@@ -14,12 +14,15 @@ def print_forecast(lines: list[Forecast], jobs: int) -> None:
     for line in lines:
         row = [line.task, line.label, _seeds(line.seeds), _seeds(line.done), str(line.conditions)]
         costs = [compact(line.train_flops), _time(line.seconds), decimal(int(line.peak_bytes))]
+        costs = ["~" * line.borrowed + cost for cost in costs]
         table.append(row + (costs if line.seconds else [""] * 3))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
 
     runs, done = (sum(len(getattr(line, key)) for line in lines) for key in ("seeds", "done"))
     print(f"\n{runs:,} runs: {done:,} already done, {runs - done:,} to do.")
+    if any(line.borrowed for line in lines):
+        print("~ marks the costs of the same agent's last variant on the task.")
     if done < runs:
         workers, seconds = min(jobs, runs - done), sum(line.seconds for line in lines)
         flops, peak = sum(line.train_flops for line in lines), max(x.peak_bytes for x in lines)

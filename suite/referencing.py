@@ -12,10 +12,11 @@ from shiftbench.suite.references import Yardsticks
 from shiftbench.suite.shifts import Shifts
 
 MOST_AGENT_EPISODES = 8192
+"""A larger swarm has no references: they would cost more than its own deployment."""
 
 
 def measure(name: str, task: BaseTask) -> References:
-    episodes = max(min(task.default_episodes, MOST_AGENT_EPISODES // task.spec.n_agents), 1)
+    episodes = min(task.default_episodes, MOST_AGENT_EPISODES // task.spec.n_agents)
 
     def score(reference: str) -> float:
         agent = catalogue.agent_class(reference)()
@@ -38,7 +39,11 @@ def measure(name: str, task: BaseTask) -> References:
 def provide(folder: Folder, entry: Entry, home: Path) -> None:
     """Stores the references that the entry's conditions need and that nobody has yet."""
     config = entry.config
-    distinct = {digest(each.task_options): each.task_options for each in entry.conditions}
+    distinct = {
+        digest(each.task_options): each.task_options
+        for each in entry.conditions
+        if each.n_agents <= MOST_AGENT_EPISODES
+    }
     for options in distinct.values():
         path = folder.references_file(digest(config.task, config.task_version, options))
         if not (path.exists() or Yardsticks().find(config, options)):

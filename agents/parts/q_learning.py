@@ -6,7 +6,7 @@ An algorithm chooses the network, the mixer and, if it needs to, the exploration
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -57,7 +57,22 @@ class QState(eqx.Module):
     clock: Clock
 
 
+_MPE = {
+    "envs": 64,
+    "updates": 24,
+    "batch": 32,
+    "window": 4,
+    "buffer": 4096,
+    "target_every": 100,
+    "learning_rate": 0.0015,
+    "td_lambda": 0.3,
+}
+
+
 class QLearner(SwarmLearner[QState]):
+    swarm_defaults: ClassVar[dict[str, Any]] = {}
+    """Where the algorithm's tuning on our swarm tasks departs from the fields' defaults."""
+
     hidden: PositiveInt = 128
     """The width of the two hidden layers."""
     learning_rate: PositiveFloat = 3e-3
@@ -81,6 +96,10 @@ class QLearner(SwarmLearner[QState]):
     """Episodes kept for replay, rounded up to a multiple of `envs`."""
     target_every: PositiveInt = 25
     """Gradient steps between copies to the target network."""
+
+    @classmethod
+    def tuned(cls, task: str) -> dict[str, Any]:
+        return dict(_MPE if task.startswith("jaxmarl:MPE") else cls.swarm_defaults)
 
     @abstractmethod
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model: ...

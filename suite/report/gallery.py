@@ -10,11 +10,13 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
+from shiftbench.suite.records import as_text
 from shiftbench.suite.report import robustness
 from shiftbench.suite.report.boards import Board, Group, Standing, natural
 from shiftbench.suite.report.figures import comparisons, insides
 from shiftbench.suite.report.figures.canvas import Drawing, looks
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.shifts import UNSHIFTED
 
 MOST_FIGURES = 30
 MOST_AGENTS = 10
@@ -73,7 +75,8 @@ class Gallery:
             for group in board.shifted(clean):
                 name, _, level = group.shift.partition("=")
                 if group.about["shifted"] == name != "n_agents":
-                    sweeps[name].setdefault(clean.name, {"as trained": clean})[level] = group
+                    trained = f"{_trained_value(clean, name)} (trained)"
+                    sweeps[name].setdefault(clean.name, {trained: clean})[level] = group
         for name, series in sweeps.items():
             if max(map(len, series.values())) > 2 or len(sweeps) == 1:
                 draw = partial(comparisons.under_shift, look, name, series)
@@ -91,7 +94,11 @@ class Gallery:
         best = standing.agents[:MOST_AGENTS]
         if curves := self.series(best, "return"):
             draw = partial(comparisons.learning, self._look, curves)
-            yield "curves", "Learning curves: the mean and range of the seeds", draw
+            yield (
+                "curves",
+                "Learning curves: the mean and range of seeds, over episodes as each agent cuts them",
+                draw,
+            )
         if curves and (gaps := self.series(best, "optimality_gap")):
             medians = {name: seeds.median(axis=1) for name, seeds in gaps.items()}
             draw = partial(insides.optimality_gap, self._look, medians)
@@ -107,3 +114,8 @@ class Gallery:
 
     def _attributions(self, run: str, figure: Figure) -> None:
         insides.attributions(self._results.attributions(run=run), figure)
+
+
+def _trained_value(group: Group, name: str) -> str:
+    own = dict(each.partition("=")[::2] for each in group.about["variant"].split())
+    return own.get(name, as_text((UNSHIFTED | {"density": 1}).get(name, "default")))

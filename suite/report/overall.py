@@ -22,6 +22,8 @@ class Contest:
 
     tasks: list[str]
     entrants: dict[str, list[Group]]
+    absent: int
+    """How many more agents ran on only some of them."""
 
     @cached_property
     def scores(self) -> dict[str, list[np.ndarray]]:
@@ -44,6 +46,8 @@ class Contest:
             for name, (iqm, margin) in self.ranked.items()
         ]
         note = f"The tasks: {'; '.join(self.tasks)}."
+        if self.absent:
+            note += f" Left out, for lacking some of them: {self.absent} more."
         if any(math.isnan(margin) for _, margin in self.ranked.values()):
             note += f" Fewer than {FEWEST_SEEDS} seeds on a task are too few for an interval."
         header = ["Agent", "IQM of normalised scores", "Runs", "Failed"]
@@ -81,6 +85,7 @@ def contests(boards: list[Board]) -> list[Contest]:
                 for name, groups in entered.items()
                 if groups.keys() >= set(tasks)
             },
+            sum(0 < len(groups.keys() & tasks) < len(tasks) for groups in entered.values()),
         )
         for tasks, _ in popular.most_common(MOST_CONTESTS)
     ]

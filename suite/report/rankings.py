@@ -66,13 +66,13 @@ def ranking(board: Board, standing: Standing) -> Table:
     header += ["Worst seed", "Normalised", "Steps", "Train FLOPs", "Act FLOPs"]
     header += [f"Train s on {each}" if len(machines) > 1 else "Train s" for each in machines]
 
-    def line(rank: str, group: Group) -> list[Cell]:
+    def line(place: int, rank: str, group: Group) -> list[Cell]:
         name = group.name + f" {IDLE_MARK}" * standing.is_idle(group)
         count, seconds = group.summary["return"].count, group.mean("train_seconds")
         steps = float(np.fmin(group.about["train_steps"], group.about["budget"]))
         costs = steps, group.mean("train_flops"), group.mean("act_flops")
         return [
-            Cell(rank, float(rank.rstrip("=")) if rank else math.nan),
+            Cell(rank, place),
             Cell(name, source=group),
             Cell(f"{count}" + f" (+{group.failed} failed)" * bool(group.failed), count, group),
             *(estimate(group, key) for key in board.scores),
@@ -85,12 +85,14 @@ def ranking(board: Board, standing: Standing) -> Table:
             ),
         ]
 
-    lines: list[list[Cell]] = []
+    ranks: list[str] = []
     for league in standing.leagues:
         holders = Counter(league.ranks)
-        ranks = [f"{rank}{'=' * (holders[rank] > 1)}" for rank in league.ranks]
-        lines += map(line, ranks + [""] * len(league.groups), league.groups)
-    lines += [line("", group) for group in standing.references]
+        apart = f" at {compact(league.budget)}" * (league is not standing.leagues[0])
+        ranks += [f"{rank}{'=' * (holders[rank] > 1)}{apart}" for rank in league.ranks]
+        ranks += [""] * (len(league.groups) - len(league.ranks))
+    everyone = [*standing.agents, *standing.references]
+    lines = list(map(line, range(len(everyone)), ranks + [""] * len(everyone), everyone))
     return Table(standing.title, header, lines, _note(standing), 2).without_empty_columns()
 
 

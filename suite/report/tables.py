@@ -46,8 +46,10 @@ def number(value: float, like: float | None = None, decimals: int = 2) -> str:
 
 
 def with_margin(mean: float, margin: float, decimals: int = 2) -> str:
-    interval = "" if math.isnan(margin) else f" ± {number(margin, mean, decimals)}"
-    return number(mean, None, decimals) + interval
+    if math.isnan(margin):
+        return number(mean, None, decimals)
+    decimals += 0 < margin < 0.5 * 10**-decimals
+    return f"{number(mean, None, decimals)} ± {number(margin, mean, decimals)}"
 
 
 def plain(value: float, source: Group | None = None) -> Cell:

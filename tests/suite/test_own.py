@@ -1,5 +1,6 @@
 """Users' own agents, tasks and policies."""
 
+import runpy
 import shutil
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def test_any_agent_goes_through_one_task_of_a_builtin_scenario(tmp_path, monkeyp
 
 
 def pump(obs):
-    return 0.3 * np.sign(obs[2:])
+    return 0.3 * np.sign(obs[..., 2:])
 
 
 def test_a_function_scores_what_a_plain_gymnasium_loop_does(scenario, tmp_path):
@@ -109,6 +110,11 @@ def test_a_function_scores_what_a_plain_gymnasium_loop_does(scenario, tmp_path):
             seen, reward, *_ = oracle.step(pump(seen))
             expected[episode] += reward
     np.testing.assert_allclose(results.episodes.query("row == 0")["return"], expected, rtol=2e-3)
+
+    batched = shiftbench.evaluate(
+        pump, "pendulum", tmp_path / "batched", label="Pump", scenario=path, batched=True
+    )
+    assert batched.episodes.equals(results.episodes)
 
     clean, attacked = (row for _, row in shiftbench.load(tmp_path).rows.iterrows())
     assert clean["return"] != attacked["return"]
@@ -153,3 +159,10 @@ def test_a_faulty_function_raises_before_anything_is_written(tmp_path, policy, e
     with pytest.raises(error, match=message):
         shiftbench.evaluate(policy, "pendulum", tmp_path / "out", label="Mine")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_the_stable_baselines3_example(tmp_path, monkeypatch):
+    pytest.importorskip("stable_baselines3")
+    monkeypatch.chdir(tmp_path)
+    assert runpy.run_path(EXAMPLES / "sb3_sac.py")["results"].rows["return"][0] > -200

@@ -41,11 +41,10 @@ class Picture(NamedTuple):
 
 def looks(names: Iterable[str]) -> Looks:
     """One colour and marker for each agent, throughout a report."""
-    found = {
-        n: ("o", colour) for track in _TRACKS for n, colour in zip(track, _PALETTE, strict=False)
-    }
+    styles = list(zip("osD^v<>", _PALETTE, strict=False))
+    found = {name: style for track in _TRACKS for name, style in zip(track, styles, strict=False)}
     found |= {name: (marker, (0.5,) * 3) for name, marker in zip(REFERENCES, "*x+", strict=True)}
-    spare = cycle(product("sD^vPX", _PALETTE[-2:] + _PALETTE[:-2]))
+    spare = cycle(product("PXphd", _PALETTE[-2:] + _PALETTE[:-2]))
     found |= {name: next(spare) for name in sorted(set(names) - set(found), key=natural)}
     return {name: {"marker": marker, "color": colour} for name, (marker, colour) in found.items()}
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from shiftbench.suite.quantities import compact
-from shiftbench.suite.report.boards import SCORES, Group
+from shiftbench.suite.report.boards import SCORES, Group, natural
 from shiftbench.suite.report.figures.canvas import Looks, legend, wrapped
 from shiftbench.suite.report.statistics import pareto_front, profile
 from shiftbench.suite.report.tables import Table
@@ -19,7 +19,9 @@ def under_shift(
     look: Looks, name: str, series: dict[str, dict[str, Group]], figure: Figure
 ) -> None:
     """Return against one shift's strength. Each agent's groups are keyed by that, as text."""
-    levels = max((list(met) for met in series.values()), key=len)
+    levels = sorted(
+        {level for met in series.values() for level in met}, key=lambda x: natural(f"={x}")
+    )
     axes, lines = figure.subplots(), {}
     for agent, met in series.items():
         groups = [met[level] for level in levels if level in met]

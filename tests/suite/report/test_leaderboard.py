@@ -82,7 +82,7 @@ def test_budgets_rank_apart_and_an_unknown_one_joins_the_largest(made_up):
     results = made_up(
         ("a", 1 + NOISE), ("b", 9 + NOISE, {"budget": 50}), ("c", 5 + NOISE, elsewhere)
     )
-    assert columns(ranking(results), "Rank", "Agent") == [["1", "c"], ["2", "a"], ["1", "b"]]
+    assert columns(ranking(results), "Rank", "Agent") == [["1", "c"], ["2", "a"], ["1 at 50", "b"]]
 
 
 def test_two_configurations_under_one_label_are_not_pooled(made_up):
