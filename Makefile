@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint learning package-check bench
+.PHONY: demo test lint learning package-check gate baseline bench
 
 demo: $(VENV)/.installed ## Train both papers' agents, deploy them and show the leaderboard
 	$(BIN)/shiftbench run demo --out results/demo
@@ -22,6 +22,14 @@ learning: $(VENV)/.dev ## The slow checks that agents reach their stated scores
 
 package-check: $(VENV)/.dev ## Build a wheel, and run the smoke scenario from it
 	.ci/check-wheel $(abspath $(BIN))/python
+
+gate: $(VENV)/.installed ## Train a few agents, and check them against the committed baseline
+	$(BIN)/shiftbench run tests/gate/scenario.toml --out results/gate
+	$(BIN)/shiftbench check results/gate --baseline tests/gate/baseline.csv
+
+baseline: $(VENV)/.installed ## Write that baseline again, after a change that is meant
+	$(BIN)/shiftbench run tests/gate/scenario.toml --out results/gate
+	$(BIN)/shiftbench export results/gate --out tests/gate/baseline.csv
 
 bench: $(VENV)/.dev ## Time the working tree with asv
 	$(BIN)/asv machine --yes

@@ -96,7 +96,7 @@ class Gallery:
             draw = partial(comparisons.learning, self._look, curves)
             yield (
                 "curves",
-                "Learning curves: the mean and range of seeds, over episodes as each agent cuts them",
+                "Learning curves: mean and range of seeds. Some agents cut episodes short",
                 draw,
             )
         if curves and (gaps := self.series(best, "optimality_gap")):

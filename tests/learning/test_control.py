@@ -28,3 +28,27 @@ def test_rsa2c_beats_the_references_on_tasks_that_it_was_not_tuned_on(rows):
     for _, task in rows("untuned").groupby("task"):
         returns = task.groupby("agent")["return"]
         assert returns.min()["rsa2c-kme"] > 2 * returns.max()[["zero", "random"]].max()
+
+
+@pytest.mark.parametrize(
+    ("agent", "least"), [("rsa2c-kme", 280), ("rsa2c-cme", 280), ("sac", 280), ("ppo", 230)]
+)
+def test_walker(rows, agent, least):
+    returns = rows("walker").query("agent == @agent")["return"]
+    assert returns.median() >= least
+    assert returns.min() >= 200
+
+
+@pytest.mark.parametrize(
+    ("agent", "least"), [("rsa2c-kme", 3500), ("rsa2c-cme", 3500), ("sac", 4000), ("ppo", 1300)]
+)
+def test_ant(rows, agent, least):
+    assert medians(rows("ant"))["ant", agent] >= least
+
+
+def test_the_gradient_attack_costs_far_more_than_uniform_noise_of_its_radius(rows):
+    deploys = [{"attack_eps": 0.1}, {"obs_uniform_noise": 0.1}]
+    found = rows("control", tasks={"name": "pendulum"}, agents={"name": "sac"}, deploy=deploys)
+    returns = found.groupby("shift")["return"].mean()
+    lost = returns[""] - returns
+    assert lost["attack_eps=0.1"] > 5 * abs(lost["obs_uniform_noise=0.1"])

@@ -31,3 +31,7 @@ def test_skarl_on_target(rows):
     assert medians.index.tolist() == [16, 256]
     assert medians.success.min() >= 0.97
     assert medians.collisions.max() <= 1.5
+
+
+def test_qmix_does_as_well_as_jaxmarls_own(rows):
+    assert rows("jaxmarl")["return"].median() >= -15
