@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+import subprocess
 import time
 from dataclasses import dataclass
 from math import ceil
@@ -24,7 +25,7 @@ from shiftbench.suite.worker import Workshop
 log = logging.getLogger(__name__)
 
 MOST_TIMEOUTS = 20
-_POLL_SECONDS = 1
+_POLL_SECONDS = {"slurm": 10, "local": 0.5}
 
 
 def _minutes(value: Any) -> Any:
@@ -122,12 +123,25 @@ def submit_all(
         raise InputError(f"Slurm refused the jobs: {error}") from None
     log.info("Submitted %d jobs, from %s. Logs: %s", count, submitted[0].job_id, logs)
     log.info("They go on if this command is stopped.")
-    for job, share in zip(submitted, shares, strict=True):
-        while not job.done():
-            time.sleep(_POLL_SECONDS)
-        cause = f"its Slurm job {job.job_id} ended first, as {job.state}"
-        for entry in share.entries:
-            run = workshop.folder.run(entry)
-            run.fail([c for c in entry.conditions if not run.settled(c)], Failure(cause=cause))
-            workshop.folder.publish(entry)
-        log.info("Job %s has ended.", job.job_id)
+    running = dict(zip(submitted, shares, strict=True))
+    while running:
+        for job in _ended(list(running), cluster.executor):
+            cause = f"its Slurm job {job.job_id} ended first; see {logs.name} among the logs"
+            for entry in running.pop(job).entries:
+                run = workshop.folder.run(entry)
+                run.fail([c for c in entry.conditions if not run.settled(c)], Failure(cause=cause))
+                workshop.folder.publish(entry)
+            log.info("Job %s has ended; %d to go.", job.job_id, len(running))
+
+
+def _ended(jobs: list[Any], executor: str) -> list[Any]:
+    """After a pause. It asks the queue, since submitit's own way needs Slurm's accounting."""
+    time.sleep(_POLL_SECONDS[executor])
+    if executor == "local":
+        return [job for job in jobs if job.done()]
+    array = jobs[0].job_id.partition("_")[0]
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--jobs={array}"]
+    queue = subprocess.run(command, capture_output=True, text=True, check=False)
+    if queue.returncode and "Invalid job id" not in queue.stderr:
+        return []
+    return [job for job in jobs if job.job_id not in queue.stdout.split()]

@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 
 import shiftbench
+from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.interfaces import Obs
 from shiftbench.suite.records import FORMAT
 from shiftbench.suite.report.publishing import write_report
+from shiftbench.suite.shifts import Shifts
 
 HOME = Path(__file__).parent / "formats"
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -35,7 +37,9 @@ def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
 def test_policies_act_as_they_did_then(version):
     folder = HOME / str(version)
     then = json.loads((HOME / f"{version}.json").read_text())
-    assert set(then) == set(shiftbench.load(folder).rows.query("status == 'ok'").run)
+    assert set(then) == set(
+        shiftbench.load(folder).rows.query("status == 'ok' and agent != 'external'").run
+    )
     for run, outputs in then.items():
         np.testing.assert_allclose(respond(folder, run).ravel(), outputs, rtol=1e-3, atol=1e-6)
 
@@ -43,7 +47,8 @@ def test_policies_act_as_they_did_then(version):
 def respond(folder, run):
     """Q-values where there are any, and otherwise actions, for fixed observations."""
     policy = shiftbench.load_policy(folder, run=run)
-    spec = shiftbench.make_task(run.partition("-")[0]).spec
+    config = shiftbench.load(folder).find(run=run)[1].config
+    spec = shifted_spec(shiftbench.make_task(config.task), Shifts.parse(config.shifts))
 
     def wave(*shape):
         return np.sin(np.arange(6 * np.prod(shape), dtype=np.float32)).reshape(6, *shape)
