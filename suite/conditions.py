@@ -14,8 +14,6 @@ from shiftbench.suite.records import Condition, Settings
 from shiftbench.suite.scenario import AgentTable, Budget, DeployTable, Scenario
 from shiftbench.suite.shifts import TRAINING_ONLY, UNSHIFTED, Shifts, refusal
 
-MOST_CONDITIONS = 10_000
-
 
 @dataclass(frozen=True)
 class Training:
@@ -147,12 +145,10 @@ def _conditions(
     """The training condition, then the tables'. One that repeats gets the most episodes asked."""
     found: dict[str, Condition] = {}
     for place, table in deploys.items():
-        for count, settings in enumerate(chain([{}], table.points())):
+        for settings in chain([{}], table.points()):
             with within(place):
                 changes = {key: value for key, value in settings.items() if key in applying}
                 task, shifts = deployed(name, trained, changes, scenario.home)
-                if max(len(found), count) > MOST_CONDITIONS:
-                    raise InputError(f"there are more than {MOST_CONDITIONS:,} conditions")
             condition = Condition(
                 task_options=task.dump(),
                 shifts=shifts.changes(),

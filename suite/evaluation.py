@@ -67,11 +67,13 @@ def deploy(
     seed: int,
     episodes: int,
     split: Split = "test",
+    decision_costs: dict[int, tuple[float, float]] | None = None,
     compiled: bool = True,
 ) -> Deployment:
     """Scores `policy`. Its own random choices are all that `seed` affects.
 
-    A policy that is not `compiled` calls back into Python, so its cost is not known here.
+    `decision_costs` keeps this policy's from one call to the next, by swarm size. A policy that is
+    not `compiled` calls back into Python, so its cost is not known here.
     """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
     batch, parts = batch_size(task), []
@@ -90,7 +92,10 @@ def deploy(
         parts.append({name: values[:wanted] for name, values in metrics.items()})
     scores = {name: np.concatenate([part[name] for part in parts]) for name in metrics}
     require_finite(scores, "in deployment")
-    act_flops, act_seconds = decision_cost(policy, obs) if compiled else (None, None)
+    known, n = {} if decision_costs is None else decision_costs, task.spec.n_agents
+    if compiled and n not in known:
+        known[n] = decision_cost(policy, obs)
+    act_flops, act_seconds = known.get(n, (None, None))
     return Deployment(
         episodes={name: values.astype(float).tolist() for name, values in scores.items()},
         seconds=compiler.run_seconds,

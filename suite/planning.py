@@ -13,7 +13,7 @@ from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.interfaces import Agent, Learner
 from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Entry, RunConfig, Settings, describe
-from shiftbench.suite.scenario import MOST_RUNS, AgentTable, Budget, Scenario, locate, read
+from shiftbench.suite.scenario import AgentTable, Budget, Scenario, locate, read
 from shiftbench.suite.sources import fingerprint
 from shiftbench.suite.user_files import file_name
 
@@ -43,8 +43,6 @@ def _entries(scenario: Scenario) -> list[Entry]:
                         f"the label {line.label!r} is repeated on {line.config.task}; "
                         "give each table its own label, and each sweep distinct values"
                     )
-                if len(lines) * len(scenario.seeds) > MOST_RUNS:
-                    raise InputError(f"the scenario has more than {MOST_RUNS:,} runs")
     used = {line.config.task for line in lines.values()}
     for training in settings:
         if training.name not in used:

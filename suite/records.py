@@ -175,6 +175,8 @@ class References(Stored):
     top_is: Literal["scripted", "stated"]
     by_ratio: bool
     """Whether the score is top / return instead, for costs that span orders of magnitude."""
+    source: str = ""
+    """A digest of the task's source files, so that an edited task is measured again."""
 
     def normalise(self, value: float) -> float | None:
         if self.top is None or self.top <= self.random or (self.by_ratio and not value):

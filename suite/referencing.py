@@ -1,15 +1,18 @@
 """Measures a task's references: what doing nothing, chance and its script earn, unshifted."""
 
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
 from shiftbench.suite import catalogue, streams
 from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.folder import Folder, write_record
+from shiftbench.suite.finite import DivergedError
+from shiftbench.suite.folder import Folder, read_record, write_record
 from shiftbench.suite.interfaces import BaseTask
 from shiftbench.suite.records import Entry, References, digest
 from shiftbench.suite.references import Yardsticks
 from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.sources import fingerprint
 
 MOST_AGENT_EPISODES = 8192
 """A larger swarm has no references: they would cost more than its own deployment."""
@@ -46,6 +49,10 @@ def provide(folder: Folder, entry: Entry, home: Path) -> None:
     }
     for options in distinct.values():
         path = folder.references_file(digest(config.task, config.task_version, options))
-        if not (path.exists() or Yardsticks().find(config, options)):
-            task = catalogue.build_task(config.task, options, home)
-            write_record(path, measure(config.task, task))
+        if Yardsticks().find(config, options):
+            continue
+        task = catalogue.build_task(config.task, options, home)
+        source = fingerprint(type(task))
+        if not path.exists() or read_record(path, References).source != source:
+            with suppress(DivergedError):  # a task that blows up by itself has none
+                write_record(path, measure(config.task, task).model_copy(update={"source": source}))

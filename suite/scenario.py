@@ -23,6 +23,7 @@ from shiftbench.suite.records import EXTERNAL, Settings, Split
 from shiftbench.suite.user_files import file_name, forget_files
 
 MOST_RUNS = 1_000_000
+MOST_CONDITIONS = 10_000
 MOST_EPISODES = 100_000
 
 Steps = Annotated[int, Field(gt=0, le=2_000_000_000)]
@@ -57,13 +58,15 @@ class Table(Options):
                 raise ValueError(f"{key!r} is both set and swept")
             if key in type(self).model_fields:
                 raise ValueError(f"{key!r} cannot be swept; repeat the table instead")
-        if math.prod(map(len, self.sweep.values())) > MOST_RUNS:
-            raise ValueError(f"the sweep has more than {MOST_RUNS:,} combinations")
         return self
 
     @property
     def fixed(self) -> Settings:
         return self.model_extra or {}
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.sweep.values()))
 
     @property
     def named(self) -> list[str]:
@@ -226,7 +229,7 @@ def _overridden(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[
 def _scenario(document: dict[str, Any], name: str, home: Path) -> Scenario:
     forget_files()
     top = TopLevel.parse(document)
-    return Scenario(
+    scenario = Scenario(
         name=name,
         home=home,
         seeds=top.seeds,
@@ -235,6 +238,17 @@ def _scenario(document: dict[str, Any], name: str, home: Path) -> Scenario:
         agents=_tables(AgentTable, "agents", top.agents),
         deploy=_tables(DeployTable, "deploy", top.deploy),
     )
+    tasks, agents, conditions = (
+        sum(table.size for table in tables.values())
+        for tables in (scenario.tasks, scenario.agents, scenario.deploy)
+    )
+    if (runs := tasks * agents * len(top.seeds)) > MOST_RUNS:
+        raise InputError(
+            f"tasks x agents x seeds is {runs:,}, which is more than {MOST_RUNS:,} runs"
+        )
+    if conditions > MOST_CONDITIONS:
+        raise InputError(f"[deploy] has {conditions:,}, more than {MOST_CONDITIONS:,} conditions")
+    return scenario
 
 
 AnyTable = TypeVar("AnyTable", bound=Table)

@@ -93,13 +93,14 @@ class Workshop:
         self._require_the_planned_source(entry)
         policy, missing = restore_policy(run, config, self.home), run.missing(entry.conditions)
         referencing.provide(self.folder, entry, self.home)
+        costs: dict[int, tuple[float, float]] = {}
         for done, condition in enumerate(missing):
             on_progress("deploying", done / len(missing))
             with self._recording_failure([entry], [condition]):
                 task = catalogue.build_task(config.task, condition.task_options, self.home)
                 shifts = Shifts.parse(condition.shifts)
                 result = deploy(
-                    policy, task, shifts, entry.seed, condition.episodes, condition.split
+                    policy, task, shifts, entry.seed, condition.episodes, condition.split, costs
                 )
                 write_record(run.deployment(condition), result)
                 run.failure(condition).unlink(missing_ok=True)

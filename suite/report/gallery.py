@@ -1,10 +1,9 @@
 """Chooses a report's figures. Drawing is slow, so a large report gets those that matter most."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 import pandas as pd
@@ -16,6 +15,7 @@ from shiftbench.suite.report.boards import Board, Group, Standing, natural
 from shiftbench.suite.report.figures import comparisons, insides
 from shiftbench.suite.report.figures.canvas import Drawing, looks
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.tables import Table
 from shiftbench.suite.shifts import UNSHIFTED
 
 MOST_FIGURES = 30
@@ -38,11 +38,15 @@ class Gallery:
         self._look = looks(g.name for board in self._leaderboard.boards for g in board.groups)
 
     def exhibits(self) -> tuple[list[Exhibit], int]:
-        """Each kind takes its turn, until there are enough. Also gives the number left out."""
-        found, counters = list(self._candidates()), defaultdict[str, Iterator[int]](count)
-        turns = [next(counters[each.kind]) for each in found]
-        chosen = sorted(sorted(range(len(found)), key=turns.__getitem__)[:MOST_FIGURES])
-        return [found[index] for index in chosen], len(found) - len(chosen)
+        """Spread over the tasks and the kinds of figure. Also gives the number left out."""
+        found, chosen, shown = list(self._candidates()), list[int](), Counter[str]()
+        left = list(range(len(found)))
+        while left and len(chosen) < MOST_FIGURES:
+            index = min(left, key=lambda at: shown[found[at].place] + shown[found[at].kind])
+            shown.update([found[index].place, found[index].kind])
+            left.remove(index)
+            chosen.append(index)
+        return [found[index] for index in sorted(chosen)], len(left)
 
     def series(self, groups: list[Group], trace: str) -> dict[str, pd.DataFrame]:
         """For each agent that has the trace: its values by steps, with one column a seed."""
@@ -60,7 +64,7 @@ class Gallery:
             yield Exhibit(f"overall {number + 1}", "profile", "Performance profiles", draw)
         for board in self._leaderboard.boards:
             tables = {k: robustness.by_size(board, k) for k in board.scores[1:] or board.scores}
-            if shown := {k: replace(t, lines=t.lines[:MOST_LINES]) for k, t in tables.items() if t}:
+            if shown := {k: _best_at_each_size(t) for k, t in tables.items() if t}:
                 title = "Trained with N agents, deployed with M"
                 yield Exhibit(board.title, "sizes", title, partial(comparisons.sizes, shown))
             for standing in board.standings:
@@ -114,6 +118,14 @@ class Gallery:
 
     def _attributions(self, run: str, figure: Figure) -> None:
         insides.attributions(self._results.attributions(run=run), figure)
+
+
+def _best_at_each_size(table: Table) -> Table:
+    """The leading agents' lines, with each agent's training sizes together."""
+    lines = defaultdict(list)
+    for line in table.lines:
+        lines[line[0].text].append(line)
+    return replace(table, lines=[line for own in lines.values() for line in own][:MOST_LINES])
 
 
 def _trained_value(group: Group, name: str) -> str:

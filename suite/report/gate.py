@@ -14,14 +14,14 @@ from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.tables import number
 
-FALSE_ALARMS = 0.044
+FALSE_ALARMS = 0.036
 """For a whole check. It is divided among all its tests (Bonferroni)."""
 POWER = 0.9
 RUNTIME_TOLERANCE = 0.25
 
 # Each score's share of the false alarms, and the direction in which it is better.
 _SCORES = {"return": (0.8, 1), "success": (0.08, 1), "collisions": (0.12, -1)}
-_WHOLE_GROUP_SHARE = 0.3
+_WHOLE_GROUP_SHARE = 0.2
 _FLOPS = "train_flops", "act_flops"
 _GROUP = ["label", "task", "task_version", "train_n", "variant", "budget", "split"]
 _ROW = ["shift", "episodes"]

@@ -25,4 +25,11 @@ def write_report(results: Results, folder: str | Path) -> None:
         svg, pdf = picture(exhibit.draw)
         write_atomically(folder / "figures" / f"{name}.pdf", pdf)
         shown.append(Shown(exhibit, svg, f"figures/{name}.pdf"))
-    write_atomically(folder / "index.html", to_page(results, gallery, shown, left_out).encode())
+    # The figures of the report that this replaces would otherwise pass for current ones.
+    page = folder / "index.html"
+    linked = re.findall(
+        rb'href="figures/([a-z0-9-]+)\.pdf"', page.read_bytes() if page.is_file() else b""
+    )
+    for name in set(map(bytes.decode, linked)) - names:
+        (folder / "figures" / f"{name}.pdf").unlink(missing_ok=True)
+    write_atomically(page, to_page(results, gallery, shown, left_out).encode())

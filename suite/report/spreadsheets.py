@@ -73,11 +73,9 @@ def _typed(cells: pd.DataFrame) -> pd.DataFrame:
     for line, status in cells.status[~cells.status.str.lower().isin(["ok", "failed"])].items():
         raise InputError(f"line {line}: status = {status!r}: must be ok or failed")
     numeric = [name for name in cells if name in (*LEADING, *TRAILING) and name not in TEXT]
-    # A comma that cannot be a thousands separator shows that the file has decimal commas.
-    comma = cells[numeric].stack().str.fullmatch(r"-?(0,\d+|[\d.]+,(\d\d?|\d{4,})|\d,\d+[eE].+)")
-    table = {}
+    decimal, table = _decimal_mark(cells[numeric]), {}
     for name, column in cells.items():
-        numbers = _numbers(column, "," if comma.any() else ".")
+        numbers = _numbers(column, decimal)
         unread = column[numbers.isna() & (column != "")]
         if name in numeric and len(unread):
             raise InputError(f"line {unread.index[0]}: {name} = {unread.iloc[0]!r}: not a number")
@@ -88,10 +86,24 @@ def _typed(cells: pd.DataFrame) -> pd.DataFrame:
     return _completed(pd.DataFrame(table))
 
 
+def _decimal_mark(cells: pd.DataFrame) -> str:
+    """A mark that cannot be separating thousands shows which is used."""
+    values = cells.stack()
+    for mark, other in (",", "."), (".", ","):
+        decimals = rf"0[{mark}]\d+|[\d{other}]+[{mark}](\d\d?|\d{{4,}})|\d[{mark}]\d+[eE].+"
+        if values.str.fullmatch(rf"-?({decimals})").any():
+            return mark
+    for line, value in cells["return"][cells["return"].str.contains(",")].items():
+        raise InputError(f"line {line}: the comma in {value!r} may mark decimals or thousands")
+    return "."
+
+
 def _numbers(column: pd.Series, decimal: str) -> pd.Series:
-    grouping = r"[\s'\u2019" + ("." if decimal == "," else ",") + r"](?=\d{3}(\D|$))"
-    plain = column.str.replace(re.compile(grouping), "", regex=True).str.replace("\u2212", "-")
-    plain = plain.str.replace(decimal, ".").where(~plain.str.contains(r"\.") | (decimal == "."))
+    separator = "[ '\u00a0\u2019\u202f" + ("." if decimal == "," else ",") + "]"
+    column = column.str.replace("\u2212", "-")
+    grouped = column.str.fullmatch(rf"-?[1-9]\d{{0,2}}({separator}\d{{3}})+([{decimal}]\d*)?")
+    plain = column.where(~grouped, column.str.replace(separator, "", regex=True))
+    plain = plain.str.replace(decimal, ".")
     readable = pd.to_numeric(plain, errors="coerce").abs() < float("inf")
     return plain.where(readable).astype(float)
 

@@ -1,5 +1,6 @@
 """Folders written by each released format must open whole, for ever. Never regenerate them."""
 
+import io
 import json
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.interfaces import Obs
 from shiftbench.suite.records import FORMAT
 from shiftbench.suite.report.publishing import write_report
+from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.shifts import Shifts
 
 HOME = Path(__file__).parent / "formats"
@@ -22,12 +24,8 @@ pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
     results = shiftbench.load(HOME / str(version))
     then = pd.read_csv(HOME / f"{version}.csv", dtype={"config": str}).dropna(axis=1, how="all")
-    now = results.rows[then.columns]
-    pd.testing.assert_frame_equal(
-        now.astype(object).where(now.notna() & (now != ""), np.nan).infer_objects(),
-        then,
-        check_dtype=False,
-    )
+    now = pd.read_csv(io.BytesIO(to_csv(results.rows)), dtype={"config": str})
+    pd.testing.assert_frame_equal(now[then.columns], then)
     assert len(results.episodes) == 2 * (then.status == "ok").sum()
     assert set(results.curves.run) == set(then.dropna(subset="train_steps").run)
     write_report(results, tmp_path)

@@ -157,6 +157,11 @@ def test_overrides(scenario):
         (f"{BASE}anchors = 1\nsweep.anchors = [2]", ["both set and swept"]),
         (f"{BASE}[deploy]\nobs_noise_var = -1", ["obs_noise_var = -1"]),
         (f"{BASE}[deploy]\nn_agents = 1e7", ["n_agents", "100000"]),
+        (f"seeds = 1e6\n{BASE}sweep.anchors = [1, 2]", ["2,000,000", "more than 1,000,000 runs"]),
+        (
+            f"{BASE}[deploy]\nsweep = {{obs_delay = {[*range(101)]}, obs_bias = {[*range(100)]}}}",
+            ["more than 10,000 conditions"],
+        ),
         (f"seeds = [1, 1]\n{BASE}", ["seed 1 is repeated"]),
         (f"steps = 0\n{BASE}", ["steps = 0"]),
         (BASE + AGENT, ["[[agents]] 2", "'skarl' is repeated"]),
@@ -183,7 +188,9 @@ ANYTHING = st.recursive(
 )
 KEYS = """seeds steps tasks agents deploy tasks.name tasks.n_agents tasks.sweep tasks.arena
 tasks.sweep.steps agents.label agents.tasks agents.preset agents.kernels agents.sweep.anchors
-agents.sweep.name deploy.episodes deploy.split deploy.obs_noise_var deploy.sweep.n_agents"""
+agents.sweep.name deploy.episodes deploy.split deploy.obs_noise_var deploy.sweep.n_agents
+tasks.mass_scale tasks.distractors tasks.density deploy.attack deploy.attack_eps deploy.obs_delay
+deploy.sweep.mass_scale deploy.tasks agents.name"""
 
 
 @settings(max_examples=400)
@@ -193,3 +200,23 @@ def test_any_value_either_plans_or_is_refused_cleanly(overrides):
         assert plan("smoke", overrides)
     except InputError as error:
         assert str(error).startswith("smoke: ")
+
+
+@settings(max_examples=300)
+@given(
+    at=st.integers(0, 400),
+    removed=st.integers(0, 12),
+    typed=st.binary(max_size=3) | st.sampled_from([b"[", b"=", b'"', b"\n", b".py:", b"-", b"0"]),
+)
+def test_any_edit_to_a_file_either_plans_or_is_refused_cleanly(
+    tmp_path_factory, at, removed, typed
+):
+    text, path = (
+        builtin_scenarios()["smoke"].read_bytes(),
+        tmp_path_factory.getbasetemp() / "edited.toml",
+    )
+    path.write_bytes(text[:at] + typed + text[at + removed :])
+    try:
+        assert plan(path)
+    except InputError as error:
+        assert str(error).startswith(f"{path}: ")

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -63,6 +64,7 @@ def test_a_csv_reads_back_however_a_spreadsheet_saved_it(awkward, save, tmp_path
         (lambda data: data.replace(b"budget", b"steps"), "one column 'budget'"),
         (lambda data: data[:-70], "line 22"),
         (lambda data: data.splitlines()[0], "no rows"),
+        (lambda data: re.sub(rb"-?\d+\.\d+", b'"1,250"', data), "decimals or thousands"),
         (lambda data: b"", "is not a table"),
     ],
 )

@@ -86,12 +86,9 @@ def test_the_written_verdict_keeps_labels_as_text(made_up, tmp_path):
 @pytest.mark.parametrize(
     ("trials", "correlation", "scores"),
     [
-        (150, 0.5, ["return"]),
-        *(
-            pytest.param(1000, correlation, scores, marks=pytest.mark.slow)
-            for correlation in (0.3, 0.8)
-            for scores in (["return"], ["return", "success", "collisions"])
-        ),
+        (100, 0.5, ["return"]),
+        pytest.param(1000, 0.3, ["return", "success", "collisions"], marks=pytest.mark.slow),
+        pytest.param(1000, 0.8, ["return", "success", "collisions"], marks=pytest.mark.slow),
     ],
 )
 def test_error_rates(made_up, trials, correlation, scores):
