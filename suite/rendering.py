@@ -56,7 +56,8 @@ def render(
         frames = _draw(jax.device_get(seen))
     else:
         frames = [Image.fromarray(pixels) for pixels in seen]
-    caption = f"{entry.label} on {entry.setting}" + (f", at {describe(changes)}" if changes else "")
+    caption = f"{entry.label} on {Path(config.task).name} {describe(entry.variant)}".strip()
+    caption += f", deployed with {describe(changes)}" * bool(changes)
     first, *rest = (_captioned(frame, caption) for frame in frames)
     gif = io.BytesIO()
     first.save(gif, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0)

@@ -55,6 +55,8 @@ class Verdict:
     cases: list[Case]
     compared: int
     """Rows that both sides have."""
+    thinner: int
+    """Those of them that have fewer seeds than in the baseline."""
     tolerance: float
 
     @property
@@ -100,7 +102,8 @@ def check(
                 level = FALSE_ALARMS * share / total * len(scored) / counts[score]
                 _check_score(cases[key], score, scored, level, tolerance)
         cases[key].faults.extend(_cost_faults(rows, tolerance, runtime))
-    return Verdict(list(cases.values()), compared, tolerance)
+    thinner = sum(len(new["seed"]) < len(old["seed"]) for old, new in everything)
+    return Verdict(list(cases.values()), compared, thinner, tolerance)
 
 
 class Drop(NamedTuple):

@@ -14,7 +14,7 @@ from shiftbench.suite.report.rows import LEADING, TEXT, TRAILING, arranged
 _FORMULA = r"\s*[=+\-@']"
 _NEEDED = """task label seed status train_n episodes return variant shift split task_version
 budget""".split()  # noqa: SIM905
-_NEVER_EMPTY = "task", "label", "seed", "status", "train_n", "episodes", "task_version"
+_NEVER_EMPTY = "task", "label", "seed", "status", "train_n", "episodes", "split", "task_version"
 
 
 def to_csv(rows: pd.DataFrame) -> bytes:

@@ -27,7 +27,11 @@ class Table:
     """How many columns at the left name the line."""
 
     def without_empty_columns(self) -> "Table":
-        used = [i for i in range(len(self.header)) if any(line[i].text for line in self.lines)]
+        return self.with_columns(
+            [i for i in range(len(self.header)) if any(line[i].text for line in self.lines)]
+        )
+
+    def with_columns(self, used: list[int]) -> "Table":
         lines = [[line[index] for index in used] for line in self.lines]
         labels = sum(index < self.labels for index in used)
         return Table(self.title, [self.header[i] for i in used], lines, self.note, labels)

@@ -11,6 +11,8 @@ from shiftbench.suite.report.tables import Table
 MOST_LINES = 25
 MOST_TABLES = 40
 
+_SPARE = "Act FLOPs", "Worst tenth there", "Worst seed", "Worst tenth", "Normalised", "Steps"
+
 
 def print_leaderboard(results: Results) -> None:
     """The answers come last, where a terminal leaves them in view."""
@@ -18,7 +20,7 @@ def print_leaderboard(results: Results) -> None:
     if not console.is_terminal:
         console.width = 200
     for table in leaderboard.tables[:MOST_TABLES]:
-        console.print(_drawn(table))
+        console.print(_drawn(_narrowed(table, console.width)))
         hidden = len(table.lines) - MOST_LINES
         if note := table.note + f" The report has {hidden:,} more lines." * (hidden > 0):
             console.print(note.strip(), "", sep="\n", style="dim")
@@ -27,6 +29,16 @@ def print_leaderboard(results: Results) -> None:
     console.print(METHOD, "", sep="\n", style="dim")
     for title, answer in leaderboard.answers[:MOST_TABLES]:
         console.print(f"{title}: {answer}")
+
+
+def _narrowed(table: Table, width: int) -> Table:
+    """Without the columns that matter least, until it fits or has none left to lose."""
+    columns = zip(table.header, *table.texts[:MOST_LINES], strict=True)
+    widths = {index: 2 + max(map(len, column)) for index, column in enumerate(columns)}
+    for name in _SPARE:
+        if name in table.header and sum(widths.values()) > width:
+            del widths[table.header.index(name)]
+    return table.with_columns(list(widths))
 
 
 def _drawn(table: Table) -> rich.table.Table:

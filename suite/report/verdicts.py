@@ -32,7 +32,7 @@ def _outcome(verdict: Verdict) -> str:
         f"The check {'passed' if verdict.passed else 'failed'}: {failing} of {len(verdict.cases)} "
         f"agent-task groups have a fault. {verdict.compared} rows were compared, with a tolerance "
         f"of {100 * verdict.tolerance:g}%."
-    )
+    ) + f" {verdict.thinner} have fewer seeds than in the baseline." * bool(verdict.thinner)
 
 
 def _title(case: Case) -> str:

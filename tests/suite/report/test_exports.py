@@ -13,6 +13,7 @@ import pytest
 import shiftbench
 from shiftbench import InputError
 from shiftbench.suite.report.export import FORMATS
+from shiftbench.suite.report.terminal import print_leaderboard
 
 FIXTURE = Path(__file__).parents[1] / "formats" / "1"
 LABELS = ["=1+1", "'quoted", "né, <i>λ</i> 日本 ǭ", r"[x] 50% $_{^}# & \input~", "NA", "*a*|b", '"']
@@ -137,3 +138,13 @@ def test_matrices_have_runs_down_and_tasks_across(made_up):
     assert tasks == ["target v1, N = 4", "line v1, N = 4"]
     with pytest.raises(InputError, match="b lacks some tasks"):
         made_up(*lines, ("b", [1, 2, 3])).matrices()
+
+
+def test_a_narrow_terminal_keeps_the_main_columns_whole(made_up, capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    more = {"success": 0.5, "collisions": 1.0, "train_flops": 1e9, "act_flops": 9.0}
+    print_leaderboard(made_up(("an agent", [1, 2, 3], more)))
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ["an agent", "0.500 ± 0.000", "Train FLOPs"])
+    assert "Act" not in printed
