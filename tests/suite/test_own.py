@@ -139,11 +139,11 @@ def test_a_swarm_function_gets_the_whole_teams_observation(tmp_path):
     def still(obs):
         return np.zeros(len(obs.own), int)
 
-    changes = {"deploy.episodes": 1, "deploy.n_agents": 3}
+    changes = {"deploy.episodes": 1, "deploy.n_agents": 8}
     rows = shiftbench.evaluate(
-        still, "move", tmp_path, label="Still", trained_with={"n_agents": 2}, overrides=changes
+        still, "move", tmp_path, label="Still", trained_with={"n_agents": 4}, overrides=changes
     ).rows
-    assert rows[["train_n", "deploy_n"]].to_numpy().tolist() == [[2, 2], [2, 3]]
+    assert rows[["train_n", "deploy_n"]].to_numpy().tolist() == [[4, 4], [4, 8]]
     assert rows.speed.max() < 1e-3
 
 

@@ -50,7 +50,9 @@ def test_jaxmarls_own_wrapper_logs_whole_episodes_of_a_swarm():
         return state, (obs["agent_2"], rewards["agent_2"], dones["__all__"], info)
 
     _, state = jax.jit(env.reset)(KEY)
-    obs, rewards, done, info = jax.lax.scan(step, state, jax.random.split(KEY, 100))[1]
+    obs, rewards, done, info = jax.device_get(
+        jax.lax.scan(step, state, jax.random.split(KEY, 100))[1]
+    )
     assert obs.shape[1:] == env.observation_space("agent_2").shape
     assert np.flatnonzero(done).tolist() == [49, 99]
     assert info["returned_episode_returns"][-1, 2] == pytest.approx(rewards[50:].sum(), abs=1e-4)
