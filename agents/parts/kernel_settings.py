@@ -64,8 +64,6 @@ TUNED: dict[str, dict[str, Any]] = {
         "first_variance": 0.1,
         "last_variance": 0.03,
         "last_kl": 0.05,
-        "gamma": 0.975,
-        "gae_lambda": 0.9,
         "explained": 16,
     },
 }
