@@ -246,5 +246,5 @@ _TUNED: dict[str, dict[str, Any]] = {
         "first_deviation": 0.6,
         "entropy": 0.003,
     },
-    "ant": {"learning_rate": 0.0005, "first_deviation": 0.35},
+    "ant": {"learning_rate": 0.0005, "first_deviation": 0.35, "gamma": 0.975, "gae_lambda": 0.9},
 }
