@@ -241,10 +241,11 @@ _TUNED: dict[str, dict[str, Any]] = {
     },
     "walker": {
         "rollout": 125,
-        "reward_knee": 3.0,
+        "reward_knee": 1.5,
+        "gamma": 0.985,
         "learning_rate": 0.0007,
         "first_deviation": 0.6,
-        "entropy": 0.003,
+        "entropy": 0.008,
     },
     "ant": {"learning_rate": 0.0005, "first_deviation": 0.35, "gamma": 0.975, "gae_lambda": 0.9},
 }
