@@ -42,7 +42,7 @@ class Sources:
         self._texts: dict[str, int] = {}
 
     def cell(self, cell: Cell) -> Markup:
-        """Built here, since a template is ten times slower at it."""
+        """Built here, to spare the template a macro call for every cell."""
         attributes = "" if math.isnan(cell.order) else f' data-v="{cell.order:.6g}"'
         if cell.badness > 0.02:
             attributes += f' style="--bad:{cell.badness:.2f}"'
