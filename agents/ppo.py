@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.actors import Actor, Categorical, Gaussian
@@ -125,7 +125,7 @@ class ClippedPolicyGradient(Learner[PpoState]):
 
         count = len(samples.draw)
         size = max(count // self.minibatches, 1)
-        orders = jax.random.uniform(key, (self.epochs, count)).argsort()[:, : count // size * size]
+        orders = _shuffles(key, self.epochs, count)[:, : count // size * size]
         start = (state.policy.actor, state.critic), state.optimiser
         ((actor, critic), optimiser), metrics = jax.lax.scan(once, start, orders.reshape(-1, size))
         policy = PpoPolicy(actor, state.policy.moments)
@@ -213,6 +213,13 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
         assert state.policy.moments is not None
         moments = state.policy.moments.including(rollout.obs.own, self.moments_rate)
         return replace(state, policy=PpoPolicy(state.policy.actor, moments)), metrics
+
+
+def _shuffles(key: PRNGKeyArray, times: int, count: int) -> Int[Array, "times count"]:
+    """Each index sits below random bits, since a CPU sorts plain integers faster than pairs."""
+    width, index = count.bit_length(), jnp.arange(count, dtype="uint32")
+    marked = jax.random.bits(key, (times, count), "uint32") << width | index
+    return marked.sort(stable=False) & (2**width - 1)
 
 
 _TUNED: dict[str, dict[str, Any]] = {

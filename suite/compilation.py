@@ -12,6 +12,12 @@ from jaxtyping import PyTree
 from platformdirs import user_cache_path
 
 _KEPT = 64
+_FASTER_ON_A_CPU: dict[str, Any] = {
+    # The default of 256 leaves half of each AVX-512 register unused.
+    "xla_cpu_prefer_vector_width": 512,
+    # YNNPACK gets the matrix products alone. Its reductions are slow on short axes.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 _programs: dict[Any, Callable[..., Any]] = {}
 
 
@@ -52,7 +58,7 @@ class Compiler:
                 inputs, layout = jax.tree.flatten((arrays, args))
                 key = function, donate, structure, tuple(static), layout, *map(jax.typeof, inputs)
                 jitted = jax.jit(traced, donate_argnums=1 if donate else ())
-                program = self._compiled(key, lambda: jitted.lower(arrays, args).compile())
+                program = self._compiled(key, lambda: _compile(jitted.lower(arrays, args)))
             return program(arrays, args)
 
         return call
@@ -72,3 +78,10 @@ class Compiler:
             if len(_programs) > _KEPT:
                 del _programs[next(iter(_programs))]
         return _programs[key]
+
+
+def _compile(lowered: jax.stages.Lowered) -> Callable[..., Any]:
+    try:
+        return lowered.compile(_FASTER_ON_A_CPU)
+    except jax.errors.JaxRuntimeError:  # XLA may drop either option in any release
+        return lowered.compile()

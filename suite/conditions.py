@@ -13,6 +13,7 @@ from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Condition, Settings
 from shiftbench.suite.scenario import AgentTable, Budget, DeployTable, Scenario
 from shiftbench.suite.shifts import TRAINING_ONLY, UNSHIFTED, Shifts, refusal
+from shiftbench.suite.simulators import require_poolable
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ def _expand(
             require_known(settings, [*settable, "name", "steps", "sweep"])
             steps = Budget.take(settings) or scenario.steps
             task, shifts = build(name, settings, scenario.home)
+            require_poolable(task, shifts)
         applying = [key for key in settable if key in options[name] or not refusal(key, task)]
         yield Training(
             name=name,

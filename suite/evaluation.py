@@ -20,11 +20,12 @@ from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import decision_cost
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.finite import require_finite
-from shiftbench.suite.hosting import Reply, Simulators, actuate, arrive
+from shiftbench.suite.hosting import actuate, arrive
 from shiftbench.suite.interfaces import BaseTask, Metrics, Obs, Policy, Task
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.records import Deployment, Split
 from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.simulators import Reply, Simulators
 from shiftbench.suite.streams import Role
 
 FIRST_EPISODE: dict[Split, int] = {"test": 0, "validation": 1_000_000}
@@ -68,16 +69,14 @@ def deploy(
     episodes: int,
     split: Split = "test",
     decision_costs: dict[int, tuple[float, float]] | None = None,
-    compiled: bool = True,
 ) -> Deployment:
     """Scores `policy`. Its own random choices are all that `seed` affects.
 
-    `decision_costs` keeps this policy's from one call to the next, by swarm size. A policy that is
-    not `compiled` calls back into Python, so its cost is not known here.
+    `decision_costs` keeps this policy's from one call to the next, by swarm size.
     """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
     batch, parts = batch_size(task), []
-    if not compiled:  # each spare episode would cost calls
+    if policy.calls_python:  # each spare episode would cost calls
         batch = ceil(episodes / ceil(episodes / batch))
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
@@ -93,7 +92,7 @@ def deploy(
     scores = {name: np.concatenate([part[name] for part in parts]) for name in metrics}
     require_finite(scores, "in deployment")
     known, n = {} if decision_costs is None else decision_costs, task.spec.n_agents
-    if compiled and n not in known:
+    if not policy.calls_python and n not in known:
         known[n] = decision_cost(policy, obs)
     act_flops, act_seconds = known.get(n, (None, None))
     return Deployment(

@@ -77,6 +77,7 @@ class Caller:
 
 class HostPolicy(Policy):
     differentiable: ClassVar[bool] = False
+    calls_python: ClassVar[bool] = True
 
     caller: Caller = eqx.field(static=True)
 
@@ -163,7 +164,7 @@ def _deploy(
     caller: Caller, task: BaseTask, shifts: Shifts, episodes: int, split: Split
 ) -> Deployment:
     caller.error, caller.seconds, caller.decisions = None, 0.0, 0
-    result = deploy(HostPolicy(caller), task, shifts, 0, episodes, split, compiled=False)
+    result = deploy(HostPolicy(caller), task, shifts, 0, episodes, split)
     if caller.error is not None:
         raise caller.error
     return result.model_copy(update={"act_seconds": caller.seconds / caller.decisions})

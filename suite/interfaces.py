@@ -273,6 +273,11 @@ class HostTask(BaseTask):
         """Resets `env`, and gives its first observation. `scales` comes only if it is supported."""
         return env.reset(seed=seed)[0]
 
+    @property
+    def envpool_id(self) -> str | None:
+        """The EnvPool environment that stands in for `make` in training, if any."""
+        return None
+
 
 class Rollout(eqx.Module):
     """T consecutive steps of B environments. An episode may end anywhere in it."""
@@ -297,6 +302,8 @@ class Policy(eqx.Module):
 
     differentiable: ClassVar[bool] = True
     """Whether an attack may take gradients of its continuous actions or its action values."""
+    calls_python: ClassVar[bool] = False
+    """Whether it leaves the compiled program to decide, so that its FLOPs cannot be counted."""
 
     def initial_memory(self, n_agents: int) -> PyTree:
         """The memory at the start of each episode; None unless the policy is recurrent."""

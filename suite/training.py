@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import jax
@@ -14,10 +15,10 @@ from shiftbench.suite.checkpoints import Checkpoints, Snapshot
 from shiftbench.suite.collection import Finished
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import iteration_flops
-from shiftbench.suite.environment import Environment
+from shiftbench.suite.environment import Environment, shifted_spec
 from shiftbench.suite.finite import DivergedError, require_finite
 from shiftbench.suite.hosting import HostCollector
-from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Policy, Task
+from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Metrics, Policy, Task
 from shiftbench.suite.iteration import Carry, Job, Report
 from shiftbench.suite.records import TrainingCost
 from shiftbench.suite.shifts import Shifts
@@ -57,62 +58,94 @@ def train_together(
 
     Several seeds, which need a compiled task, run as one vmapped program and share its time.
     """
-    env = Environment(task, shifts, task.spec.horizon)
     if not isinstance(agent, Learner):
         keys = (streams.key(seed, streams.Role.AGENT_INIT) for seed in seeds)
-        return [Trained(agent.policy(agent.init(key, env.spec)), {}, None) for key in keys]
+        spec = shifted_spec(task, shifts)
+        return [Trained(agent.policy(agent.init(key, spec)), {}, None) for key in keys]
+    training = Training(task, shifts, agent, seeds, steps)
+    if checkpoints and (saved := checkpoints.load(training.carry)):
+        training.resume(saved)
+    for taken in training.chunks():
+        if checkpoints and taken < training.steps and not training.diverged:
+            checkpoints.offer(training.snapshot())
+        on_progress(taken / training.steps)
+    return training.results()
 
-    job, compiler = Job.of(env, agent, seeds, steps), Compiler()
-    iterations, size = int(job.iterations), np.prod(agent.rollout_shape(env.spec)).item()
-    edges = np.linspace(0, iterations, min(iterations, CURVE_POINTS) + 1).round().astype(int)
-    carry, track = compiler.bind(iteration.start, job)(), compiler.bind(iteration.track, job)
-    curves: list[list[dict[str, Any]]] = [[] for _ in seeds]
-    if checkpoints and (saved := checkpoints.load(carry)):
-        # A simulator on the host cannot be saved, so its episodes start afresh.
-        carry = saved.carry if isinstance(task, Task) else Carry(saved.carry.state, carry.actors)
-        curves, (compiler.run_seconds, compiler.compile_seconds) = saved.curves, saved.clocks
 
-    diverged: dict[int, DivergedError] = {}
-    chunks = list(pairwise(edges[len(curves[0]) :].tolist()))
-    with _advancing(compiler, job, chunks[0][0]) as advance:
-        for first, last in chunks:
-            with compiler.running():
-                carry, report = jax.block_until_ready(advance(carry, first, last))
-            policies, tracked = track(carry.state)
-            watched = job.by_seed(jax.device_get((policies, tracked, report)))
-            for index, (policy, tracked, (finished, metrics)) in enumerate(watched):
-                mean = finished.score / finished.count if finished.count else np.float32("nan")
-                curves[index].append({**metrics, **tracked, "steps": last * size, "return": mean})
-                try:
-                    checked = {**metrics, "policy": policy, "return": finished.score}
-                    require_finite(checked, f"after {last * size:,} training steps")
-                except DivergedError as error:
-                    diverged.setdefault(index, error)
-            if len(diverged) == len(seeds):
-                break
-            if checkpoints and last < iterations and not diverged:
-                clocks = compiler.run_seconds, compiler.compile_seconds
-                checkpoints.offer(Snapshot(carry, curves, clocks))
-            on_progress(last / iterations)
+class Training:
+    """Seeds of one learner, part of the way through their budget."""
 
-    learner_flops, simulator_flops = iteration_flops(task, agent, shifts.distractors)
-    cost = TrainingCost(
-        steps=iterations * size,
-        seconds=compiler.run_seconds / len(seeds),
-        compile_seconds=compiler.compile_seconds / len(seeds),
-        flops=iterations * learner_flops,
-        simulator_flops=simulator_flops and iterations * simulator_flops,
-        seeds_together=len(seeds),
-    )
-    return [
-        diverged.get(index)
-        or Trained(
-            agent.policy(job.whole(state)),
-            {name: np.stack([point[name] for point in curve]) for name in curve[0]},
-            cost,
+    def __init__(
+        self, task: BaseTask, shifts: Shifts, agent: Learner, seeds: Sequence[int], steps: int
+    ) -> None:
+        env = Environment(task, shifts, task.spec.horizon)
+        self._job, self._distractors = Job.of(env, agent, seeds, steps), shifts.distractors
+        self._iterations, self._size = (
+            int(self._job.iterations),
+            prod(agent.rollout_shape(env.spec)),
         )
-        for index, (state, curve) in enumerate(zip(job.by_seed(carry.state), curves, strict=True))
-    ]
+        self._curves: list[list[dict[str, Any]]] = [[] for _ in seeds]
+        self.steps, self.compiler = self._iterations * self._size, Compiler()
+        self.carry = self.compiler.bind(iteration.start, self._job)()
+        self.diverged: dict[int, DivergedError] = {}
+
+    def snapshot(self) -> Snapshot:
+        clocks = self.compiler.run_seconds, self.compiler.compile_seconds
+        return Snapshot(self.carry, self._curves, clocks)
+
+    def resume(self, saved: Snapshot) -> None:
+        """A simulator on the host cannot be saved, so its episodes start afresh."""
+        actors = (saved.carry if isinstance(self._job.env.task, Task) else self.carry).actors
+        self.carry, self._curves = Carry(saved.carry.state, actors), saved.curves
+        self.compiler.run_seconds, self.compiler.compile_seconds = saved.clocks
+
+    def chunks(self) -> Iterator[int]:
+        """Runs to the end, or until all seeds diverge. Yields the steps taken after each chunk."""
+        edges = np.linspace(0, self._iterations, min(self._iterations, CURVE_POINTS) + 1)
+        left = edges.round().astype(int)[len(self._curves[0]) :].tolist()
+        track = self.compiler.bind(iteration.track, self._job)
+        with _advancing(self.compiler, self._job, left[0]) as advance:
+            for first, last in pairwise(left):
+                with self.compiler.running():
+                    self.carry, report = jax.block_until_ready(advance(self.carry, first, last))
+                watched = jax.device_get((*track(self.carry.state), report))
+                for index, parts in enumerate(self._job.by_seed(watched)):
+                    self._note(index, last * self._size, *parts)
+                if len(self.diverged) == len(self._curves):
+                    return
+                yield last * self._size
+
+    def _note(self, index: int, steps: int, policy: Any, tracked: Metrics, report: Report) -> None:
+        finished, metrics = report
+        mean = finished.score / finished.count if finished.count else np.float32("nan")
+        self._curves[index].append({**metrics, **tracked, "steps": steps, "return": mean})
+        try:
+            checked = {**metrics, "policy": policy, "return": finished.score}
+            require_finite(checked, f"after {steps:,} training steps")
+        except DivergedError as error:
+            self.diverged.setdefault(index, error)
+
+    def policies(self) -> list[Policy]:
+        """The next chunk overwrites their arrays."""
+        job = self._job
+        return [job.agent.policy(job.whole(state)) for state in job.by_seed(self.carry.state)]
+
+    def results(self) -> list[Trained | DivergedError]:
+        count, job = len(self._curves), self._job
+        learner_flops, simulator_flops = iteration_flops(job.env.task, job.agent, self._distractors)
+        cost = TrainingCost(
+            steps=self.steps,
+            seconds=self.compiler.run_seconds / count,
+            compile_seconds=self.compiler.compile_seconds / count,
+            flops=self._iterations * learner_flops,
+            simulator_flops=simulator_flops and self._iterations * simulator_flops,
+            seeds_together=count,
+        )
+        return [
+            self.diverged.get(index)
+            or Trained(policy, {key: np.stack([at[key] for at in curve]) for key in curve[0]}, cost)
+            for index, (policy, curve) in enumerate(zip(self.policies(), self._curves, strict=True))
+        ]
 
 
 @contextmanager

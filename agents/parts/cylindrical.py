@@ -51,24 +51,27 @@ class CylindricalQ(QNetwork):
         return self.functions(point)[:, None]
 
     def outer_function(
-        self, own: Float[Array, "B I"], f: Float[Array, "D B"]
+        self, own: Float[Array, "B I"], f: Float[Array, "D B"], c: Float[Array, "D B"] | None = None
     ) -> Float[Array, "A B"]:
-        """h_{s,a}(f): one ELU layer, smooth enough for the second derivative in Eq. 8."""
+        """h_{s,a}(f) + grad h . c. Its one ELU layer is smooth enough for Eq. 8."""
         rows = self.hypernetwork(own).T
         first, first_bias, rest = jnp.split(rows, [len(f) * self.outer, (len(f) + 1) * self.outer])
         first = first.reshape(len(f), self.outer, -1)
-        second = rest.reshape(self.outer + 1, -1, len(own))
-        hidden = jax.nn.elu((first * f[:, None]).sum(0) + first_bias)
-        return (second[1:] * hidden[:, None]).sum(0) + second[0]
+        last_bias, second = jnp.split(rest.reshape(self.outer + 1, -1, len(own)), [1])
+
+        def layer(f: Array) -> Array:
+            return jax.nn.elu((first * f[:, None]).sum(0) + first_bias)
+
+        hidden = layer(f) if c is None else jnp.add(*jax.jvp(layer, (f,), (c,)))
+        return (second * hidden[:, None]).sum(0) + last_bias[0]
 
     def __call__(self, obs: Obs) -> Array:
         # Among absolute positions, an agent needs its own.
         own = jnp.concatenate([obs.own, obs.broadcast], -1) if self.whole_swarm else obs.own
         own = jax.lax.collapse(own, 0, -1)
         f, c = self.summarise(obs)
-        f -= self.baseline(obs)
-        q, correction = jax.jvp(lambda f: self.outer_function(own, f), (f,), (c,))
-        return (q + correction if self.lions else q).T.reshape(*obs.own.shape[:-1], -1)
+        q = self.outer_function(own, f - self.baseline(obs), c if self.lions else None)
+        return q.T.reshape(*obs.own.shape[:-1], -1)
 
 
 def generated_weights(features: int, outer: int, actions: int) -> int:

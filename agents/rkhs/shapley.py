@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import comb
+from math import ceil, comb
 from typing import Literal, NamedTuple, TypeAlias
 
 import jax
@@ -20,6 +20,7 @@ Game: TypeAlias = Callable[[Float[Array, " d"]], Float[Array, " n"]]
 """Each state's value of a coalition, given as a vector of ones and zeros."""
 
 ENUMERATE_UP_TO = 10
+_BLOCK_FLOATS = 2**15
 
 
 class Attributions(NamedTuple):
@@ -71,19 +72,35 @@ def rkhs_shap(
     d = c.shape[1]
     if pairs is not None and pairs < 2 * d:
         raise ValueError(f"pairs must be at least 2 d = {2 * d}, not {pairs}")
-    f = Expansion(c, w[:, None], jnp.broadcast_to(p, d), jnp.ones(len(c), bool))
-    error = jnp.zeros_like(s)
+    return _attributions(c, w, p, s, b, ridge, key, method, nodes, pairs)
+
+
+@partial(jax.jit, static_argnames=("method", "nodes", "pairs"))
+def _attributions(
+    centres: Array,
+    weights: Array,
+    precision: Array,
+    states: States,
+    background: Background,
+    ridge: float,
+    key: PRNGKeyArray | None,
+    method: str,
+    nodes: int | None,
+    pairs: int | None,
+) -> Attributions:
+    (size, d), error = centres.shape, jnp.zeros_like(states)
+    f = Expansion(centres, weights[:, None], jnp.broadcast_to(precision, d), jnp.ones(size, bool))
+    game = conditional_game(f, states, background, ridge)
     if method == "kme":
-        values = marginal_shapley(f, s, b, nodes)
+        values = marginal_shapley(f, states, background, nodes)
     elif d == 1 or (pairs is None and d <= ENUMERATE_UP_TO):
-        values = enumerated_shapley(conditional_game(f, s, b, ridge), d)
+        values = enumerated_shapley(game, d)
     else:
         key = jax.random.key(0) if key is None else key
-        values, error = sampled_shapley(conditional_game(f, s, b, ridge), d, key, pairs or 20 * d)
-    return Attributions(values, f(b).mean(), error)
+        values, error = sampled_shapley(game, d, key, pairs or 20 * d)
+    return Attributions(values, f(background).mean(), error)
 
 
-@partial(jax.jit, static_argnames="nodes")
 def marginal_shapley(
     f: Expansion, states: States, background: Background, nodes: int | None = None
 ) -> Float[Array, "n d"]:
@@ -96,30 +113,35 @@ def marginal_shapley(
 
     Gauss-Legendre quadrature with ceil(d / 2) nodes gives the integral exactly.
     """
-    (weights,) = f.weights.T
-    exact = (states.shape[1] + 1) // 2
+    (size, d), exact = f.centres.shape, (states.shape[1] + 1) // 2
     roots, masses = np.polynomial.legendre.leggauss(min(nodes or exact, exact))
-    rule = jnp.asarray(np.stack([(roots + 1) / 2, masses / 2], 1), weights.dtype)
+    t, mass = (jnp.asarray(each, f.weights.dtype) for each in ((roots + 1) / 2, masses / 2))
 
-    def factors(point: Array) -> Float[Array, "d q"]:
-        """Floored, so that leaving one out of the product can be a division."""
-        return jnp.exp(-0.5 * f.precision * (point - f.centres) ** 2).T.clip(min=1e-30)
+    def of_block(block: tuple[Float[Array, "q d"], Float[Array, "q 1"]]) -> Array:
+        centres, weights = block
 
-    absents = jax.vmap(factors)(background)
+        def factors(point: Array) -> Float[Array, "d q"]:
+            """Floored, so that leaving one out of the product can be a division."""
+            squared = f.precision[:, None] * (point[:, None] - centres.T) ** 2
+            return jnp.exp(-0.5 * squared).clip(min=1e-30)
 
-    def explain(state: Array) -> Array:
-        present = factors(state)
+        def explain(state: Array) -> Array:
+            def add(total: Array, absent: Array) -> tuple[Array, None]:
+                mixed = t[:, None, None] * present + (1 - t[:, None, None]) * absent
+                products = mass[:, None] * mixed.prod(1)
+                return total + (present - absent) * (products[:, None] / mixed).sum(0), None
 
-        def against(absent: Array) -> Array:
-            def at_node(node: Array) -> Array:
-                mixed = node[0] * present + (1 - node[0]) * absent
-                return ((present - absent) / mixed) @ (node[1] * weights * mixed.prod(0))
+            present = factors(state)
+            return jax.lax.scan(add, jnp.zeros_like(present), absents)[0] @ weights[:, 0]
 
-            return jax.lax.map(at_node, rule).sum(0)
+        absents = jax.vmap(factors)(background)
+        return jax.lax.map(explain, states)
 
-        return jax.lax.map(against, absents).mean(0)
-
-    return jax.lax.map(explain, states)
+    # Centres go a block at a time, so that the innermost loop stays in a CPU's cache.
+    count = ceil(size / max(_BLOCK_FLOATS // (d * len(t)), 32))
+    spare = (0, -size % count), (0, 0)
+    blocks = [jnp.pad(x, spare).reshape(count, -1, x.shape[1]) for x in (f.centres, f.weights)]
+    return jax.lax.map(of_block, tuple(blocks)).sum(0) / len(background)
 
 
 def conditional_game(f: Expansion, states: States, background: Background, ridge: float) -> Game:

@@ -4,7 +4,7 @@ import textwrap
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cache
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import gymnasium
 import numpy as np
@@ -80,9 +80,16 @@ class Walker(Registered):
         *(f"lidar {ray}" for ray in range(1, 11)),
     )
 
+    train_in: Literal["gymnasium", "envpool"] = "gymnasium"
+    """EnvPool's port steps faster (extra `envpool`). Scores come from Gymnasium's either way."""
+
     @property
     def gymnasium_id(self) -> str:
         return "BipedalWalker-v3"
+
+    @property
+    def envpool_id(self) -> str | None:
+        return self.gymnasium_id if self.train_in == "envpool" else None
 
 
 _ANT_JOINTS = [f"{joint} {leg}" for leg in range(1, 5) for joint in ("hip", "ankle")]

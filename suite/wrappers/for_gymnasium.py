@@ -11,8 +11,8 @@ from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.environment import Environment, Episode
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import episode_key
-from shiftbench.suite.hosting import Simulators
 from shiftbench.suite.interfaces import Box, Outcome, Task
+from shiftbench.suite.simulators import Simulators
 from shiftbench.suite.wrappers.settings import environment
 
 _FIRST_UNSEEDED = 2**31

@@ -7,17 +7,21 @@ where points crowd, and there is no capacity to overflow, so no neighbour is eve
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 TILE = 16
 TILES_AT_ONCE = 32
 ALL_PAIRS_UP_TO = 256
 NOBODY = 2**30
+
+_FAR = np.float32("inf").view(np.int32)
 
 Found = TypeVar("Found")
 
@@ -30,10 +34,42 @@ class Pairs(eqx.Module):
     squared: Float[Array, "P Q"]
     """The squared distance; infinite for a pair that does not count."""
     index: Int[Array, "P 1"]
+    whole: bool = eqx.field(static=True)
+    """Whether these are all the pairs, so that nothing was found before them."""
+
+
+class Candidates(NamedTuple):
+    """Squared distances as the integers with the same bits: these order alike, and have no NaN."""
+
+    order: Int[Array, "*points Q"]
+    index: Int[Array, "*points Q"]
+
+    @staticmethod
+    def of(squared: Float[Array, "P Q"], index: Int[Array, "P #Q"]) -> "Candidates":
+        bits = squared.astype(jnp.float32).view(jnp.int32)
+        return Candidates(bits, jnp.broadcast_to(index, squared.shape).astype(jnp.int32))
+
+    def without(self, chosen: "Candidates") -> "Candidates":
+        return Candidates(jnp.where(self.index == chosen.index, _FAR, self.order), self.index)
+
+    def or_nearer(self, other: "Candidates") -> "Candidates":
+        index = jax.lax.select(other.order < self.order, other.index, self.index)
+        return Candidates(jax.lax.min(self.order, other.order), index)
+
+    def least(self) -> "Candidates":
+        return reduce_rows(Candidates.or_nearer, Candidates(_FAR, np.int32(NOBODY)), self)
+
+
+def reduce_rows(combine: Callable[[Found, Found], Found], neutral: Any, rows: Found) -> Found:
+    """A few rows at a time, because a CPU vectorises only the reductions that it can unroll."""
+    while (count := len(jax.tree.leaves(rows)[0])) > TILE and (block := math.gcd(count, 8)) > 1:
+        blocks = jax.tree.map(lambda field: field.reshape(-1, block, field.shape[-1]), rows)
+        rows = jax.lax.reduce(blocks, neutral, combine, (1,))
+    return jax.lax.reduce(rows, neutral, combine, (0,))
 
 
 class Nearest(eqx.Module):
-    """The K nearest points so far for each query, nearest first; ties go to the lower index."""
+    """The K nearest points so far for each query, nearest first. Ties fall in any order."""
 
     squared: Float[Array, "K Q"]
     index: Int[Array, "K Q"]
@@ -52,25 +88,25 @@ class Nearest(eqx.Module):
         return jnp.where(self.found, self.index.T, 0)
 
     def including(self, pairs: Pairs) -> "Nearest":
-        """Two plain minima for each rank: several times faster on a CPU than `top_k`."""
-        squared = jnp.concatenate([self.squared, pairs.squared])
-        index = jnp.concatenate([self.index, jnp.broadcast_to(pairs.index, pairs.squared.shape)])
+        """One pass for each rank: many times faster on a CPU than `top_k`."""
+        pools = [Candidates.of(pairs.squared, pairs.index)]
+        if not pairs.whole:
+            pools.append(Candidates.of(self.squared, self.index))
         ranks = []
         for _ in range(len(self.index)):
-            least = squared.min(0)
-            chosen = jnp.where(squared == least, index, NOBODY).min(0)
-            squared = jnp.where(index == chosen, jnp.inf, squared)
-            ranks.append((least, chosen))
-        return Nearest(*map(jnp.stack, zip(*ranks, strict=True)))
+            ranks.append(reduce(Candidates.or_nearer, map(Candidates.least, pools)))
+            pools = [pool.without(ranks[-1]) for pool in pools]
+        order, index = map(jnp.stack, zip(*ranks, strict=True))
+        return Nearest(order.view(jnp.float32), index)
 
 
 def nearest(
     queries: Float[Array, "Q 2"],
-    points: Float[Array, "P 2"],
+    points: Float[Array, "P 2"] | None,
     count: int,
     among: Bool[Array, " P"] | None = None,
 ) -> Nearest:
-    """For each query, the `count` nearest of the points that `among` marks."""
+    """For each query, the `count` nearest of the points that `among` marks. See `fold`."""
     start = Nearest.none(count, len(queries))
     return fold(Nearest.including, lambda best: best.squared[-1], start, queries, points, among)
 
@@ -95,18 +131,29 @@ def fold(
     everyone = jnp.ones(len(queries), bool)
     asking = offered if mutual else Tile(queries.T, jnp.arange(len(queries)), everyone)
 
+    whole = len(points) <= ALL_PAIRS_UP_TO
+
     def meet(found: Found, asking: Tile, offered: Tile) -> Found:
-        dx, dy = offered.position[:, :, None] - asking.position[:, None, :]
+        # Without the barrier, each pass would read x and y interleaved.
+        x, y, own_x, own_y = jax.lax.optimization_barrier((*offered.position, *asking.position))
+        dx, dy = x[:, None] - own_x, y[:, None] - own_y
         counts = offered.real[:, None]
         if mutual:
             counts &= (offered.index[:, None] != asking.index) & asking.real
         squared = jnp.where(counts, dx * dx + dy * dy, jnp.inf)
-        return visit(found, Pairs(dx, dy, squared, offered.index[:, None]))
+        return visit(found, Pairs(dx, dy, squared, offered.index[:, None], whole))
 
-    if len(points) <= ALL_PAIRS_UP_TO:
-        return meet(start, asking, offered)
+    if whole:
+        return meet(start, asking, jax.tree.map(_padded, offered))
     tiles = asking.pack()
     return _fold_tiles(meet, reach, start, tiles, tiles if mutual else offered.pack())
+
+
+def _padded(field: Array) -> Array:
+    """To a length that `reduce_rows` can split. Padding is not `real`."""
+    count = field.shape[-1]
+    spare = -count % TILE if count > TILE else 0
+    return jnp.pad(field, [*[(0, 0)] * (field.ndim - 1), (0, spare)])
 
 
 class Tile(eqx.Module):

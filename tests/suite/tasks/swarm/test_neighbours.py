@@ -29,11 +29,13 @@ def draw(layout, random, n):
 
 
 def assert_ranks(found, squared, count):
+    """Any of several equally near points may be taken, but none twice."""
     squared = np.pad(squared, ((0, 0), (0, count)), constant_values=np.inf)
-    order = squared.argsort(1, kind="stable")[:, :count]
-    real = np.isfinite(np.take_along_axis(squared, order, 1))
+    least = np.sort(squared, 1)[:, :count]
+    real, points = np.isfinite(least), np.asarray(found.points)
     np.testing.assert_array_equal(found.found, real)
-    np.testing.assert_array_equal(found.points, order * real)
+    np.testing.assert_array_equal(np.take_along_axis(squared, points, 1)[real], least[real])
+    assert all(len(set(row[kept])) == kept.sum() for row, kept in zip(points, real, strict=True))
 
 
 @pytest.mark.parametrize("n", [1, 3, 37, LARGE])
@@ -52,6 +54,15 @@ def test_survey_equals_brute_force(layout, n, random):
     np.testing.assert_array_equal(found.contacts, (distance < 0.3).sum(1))
     expected = -(push[..., None] * offset).sum(1)
     np.testing.assert_allclose(found.force.T, expected, rtol=1e-4, atol=5e-3)
+
+
+def test_a_crowd_in_a_batch_is_felt_whole_and_changes_no_other_swarm():
+    random = np.random.default_rng(0)
+    swarms = np.stack([draw(layout, random, 37) for layout in ("uniform", "crowd")])
+    together = jax.jit(jax.vmap(survey))(swarms)
+    assert together.contacts[0].max() < 4 < together.contacts[1].max()
+    for force, position in zip(together.force, swarms, strict=True):
+        np.testing.assert_allclose(force, jit_survey(position).force, rtol=1e-5, atol=1e-4)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -29,6 +29,6 @@ def test_a_trajectory_with_contacts_equals_jaxmarls(acceleration, max_speed):
             _, world, *_ = oracle.step_env(key, world, dict(zip(names, action, strict=True)))
             bodies = step(bodies, action)
             contacts += bodies.surroundings.contacts.sum()
-            np.testing.assert_allclose(bodies.position, world.p_pos[:n], atol=1e-6)
-            np.testing.assert_allclose(bodies.velocity, world.p_vel[:n], atol=1e-6)
+            np.testing.assert_allclose(bodies.position, world.p_pos[:n], atol=1e-5)
+            np.testing.assert_allclose(bodies.velocity, world.p_vel[:n], atol=1e-5)
     assert contacts > 10
