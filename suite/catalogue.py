@@ -74,7 +74,7 @@ def build_task(name: str, options: dict[str, Any], home: Path | None) -> "BaseTa
 
 def builtin_scenarios() -> Mapping[str, Path]:
     folder = Path(__file__).parents[1] / "scenarios"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda path: path.stem)}
 
 
 def summaries(kind: Kind) -> dict[str, str]:

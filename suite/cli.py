@@ -57,7 +57,7 @@ def list_names() -> None:
         },
     }
     for title, names in sections.items():
-        print(title, *(f"  {name:<19} {text}" for name, text in names.items()), "", sep="\n")
+        print(title, *(f"  {name:<24} {text}" for name, text in names.items()), "", sep="\n")
 
 
 @app.command()

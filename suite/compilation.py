@@ -71,13 +71,15 @@ class Compiler:
         self.run_seconds += time.perf_counter() - self.compile_seconds - began
 
     def _compiled(self, key: Any, build: Callable[[], Any]) -> Callable[..., Any]:
-        if key not in _programs:
+        """The program that has gone unused longest is the one to go."""
+        if (program := _programs.pop(key, None)) is None:
             began = time.perf_counter()
-            _programs[key] = build()
+            program = build()
             self.compile_seconds += time.perf_counter() - began
-            if len(_programs) > _KEPT:
-                del _programs[next(iter(_programs))]
-        return _programs[key]
+        _programs[key] = program
+        if len(_programs) > _KEPT:
+            del _programs[next(iter(_programs))]
+        return program
 
 
 def _compile(lowered: jax.stages.Lowered) -> Callable[..., Any]:

@@ -48,7 +48,7 @@ def trainings(scenario: Scenario) -> list[Training]:
         with within(place):
             name = names[place] = catalogue.canonical("task", table.name)
             options[name] = _options(name, scenario.home)
-    for name in sorted(scenario.only - set(options)):
+    for name in sorted(scenario.only - set(options)) if not scenario.lenient else ():
         raise unknown("task of this scenario", name, options)
     for place, deploy in scenario.deploy.items():
         with within(place):

@@ -226,11 +226,8 @@ class Folder:
         with writing(self.path), FileLock(self.path / ".lock"):
             earlier = read_record(path, Entry) if path.exists() else None
             if earlier and earlier.run == entry.run:
-                kept = filter(self.run(entry).settled, earlier.conditions)
-                conditions = {each.slot: each for each in [*kept, *entry.conditions]}
-                named = dict.fromkeys(earlier.named_settings + entry.named_settings)
-                merged = {"conditions": list(conditions.values()), "named_settings": list(named)}
-                entry = entry.model_copy(update=merged)
+                kept = list(filter(self.run(entry).settled, earlier.conditions))
+                entry = earlier.model_copy(update={"conditions": kept}).including(entry)
             if not earlier or entry.model_dump() != earlier.model_dump():
                 write_record(path, entry)
 

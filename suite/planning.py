@@ -28,8 +28,37 @@ def plan(
 ) -> list[Entry]:
     """Validates a scenario in full. Nothing is compiled and nothing is written."""
     path = locate(scenario)
+    lines: dict[str, Entry] = {}
     with within(str(scenario)):
-        return _entries(read(path, overrides or {}, tasks, agents))
+        parts = read(path, overrides or {}, tasks, agents)
+        if "" in parts:
+            return _entries(parts[""])
+        for name, part in parts.items():
+            with within(name):
+                for entry in _entries(part):
+                    lines[entry.slot] = _joined(lines.get(entry.slot, entry), entry)
+        _require_all_chosen(list(parts.values()), list(lines.values()))
+    return list(lines.values())
+
+
+def _joined(first: Entry, second: Entry) -> Entry:
+    """A run that two parts of a set share meets the conditions of both."""
+    if first is second:
+        return first
+    if first.run != second.run:
+        raise InputError(f"another part gives the label {first.label!r} to other settings")
+    return second.including(first)
+
+
+def _require_all_chosen(parts: list[Scenario], entries: list[Entry]) -> None:
+    present = {catalogue.canonical("task", t.name) for part in parts for t in part.tasks.values()}
+    for name in sorted(parts[0].only - present):
+        raise unknown("task of this set", name, present)
+    chosen = parts[0].agents.values() if parts[0].lenient else ()
+    everywhere = (table for table in chosen if all(table in p.agents.values() for p in parts))
+    for name in {catalogue.canonical("agent", table.name) for table in everywhere}:
+        if not any(entry.config.agent == name for entry in entries):
+            raise InputError(f"{name} cannot run on any of the tasks chosen")
 
 
 def _entries(scenario: Scenario) -> list[Entry]:
@@ -45,9 +74,8 @@ def _entries(scenario: Scenario) -> list[Entry]:
                     )
     used = {line.config.task for line in lines.values()}
     for training in settings:
-        if training.name not in used:
+        if training.name not in used and not scenario.lenient:
             raise InputError(f"none of the agents can run on the task {training.name!r}")
-    # Seeds come last, so that workers start on different programs and share what they compile.
     return [_at_seed(line, seed) for seed in scenario.seeds for line in lines.values()]
 
 
@@ -76,7 +104,7 @@ def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> I
                 shown["steps"] = config.steps or training.steps
             label = f"{table.label or default_label} {describe(shown)}".strip()
             yield first_entry(scenario, training, config, label, preset, list(options))
-    for reason in misfits.values():
+    for reason in misfits.values() if not scenario.lenient else ():
         if table.tasks or not (fitted or scenario.only):
             raise InputError(reason)
         log.info("Skipped: %s.", reason)

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, cast
@@ -27,6 +27,31 @@ class Order(NamedTuple):
     batch: list[Entry]
     wait: bool = False
     """Whether to wait for another process that has the batch, rather than hand it back."""
+
+
+class Backlog:
+    """Keeps each worker on one configuration, whose programs it has traced and compiled."""
+
+    def __init__(self, batches: list[list[Entry]]) -> None:
+        self._by_config = defaultdict[str, deque[Order]](deque)
+        for batch in batches:
+            self._by_config[batch[0].config.id].append(Order(batch))
+
+    def __bool__(self) -> bool:
+        return bool(self._by_config)
+
+    def take(self, after: Order | None) -> Order:
+        """Otherwise the configuration that has waited longest, which no other worker is on yet."""
+        key = after.batch[0].config.id if after else ""
+        key = key if key in self._by_config else next(iter(self._by_config))
+        orders = self._by_config.pop(key)
+        order = orders.popleft()
+        if orders:
+            self._by_config[key] = orders
+        return order
+
+    def postpone(self, order: Order) -> None:
+        self._by_config[order.batch[0].run].append(Order(order.batch, wait=True))
 
 
 class Worker:
@@ -53,13 +78,13 @@ def run_all(workshop: Workshop, entries: list[Entry], jobs: int | None) -> None:
     """Completes and publishes each entry."""
     devices = Devices.here()
     jobs = jobs or devices.default_jobs
-    waiting = deque(map(Order, devices.batches(entries, workshop.home, jobs)))
-    places = devices.environments(min(jobs, len(waiting)))
+    batches = devices.batches(entries, workshop.home, jobs)
+    waiting, places = Backlog(batches), devices.environments(min(jobs, len(batches)))
     busy: dict[Connection, tuple[Worker, Order]] = {}
-    progress = Progress([order.batch[0] for order in waiting], len(places))
+    progress = Progress([batch[0] for batch in batches], len(places))
 
-    def assign(worker: Worker) -> None:
-        order = waiting.popleft()
+    def assign(worker: Worker, after: Order | None = None) -> None:
+        order = waiting.take(after)
         busy[worker.connection] = worker, order
         progress.start(order.batch[0])
         with suppress(ConnectionError):  # its death is noticed when it is next heard from
@@ -80,10 +105,10 @@ def run_all(workshop: Workshop, entries: list[Entry], jobs: int | None) -> None:
                         progress.finish(order.batch[0], _publish(workshop, order.batch))
                     else:
                         progress.postpone(order.batch[0])
-                        waiting.append(Order(order.batch, wait=True))
+                        waiting.postpone(order)
                     del busy[connection]
                     if waiting and not connection.closed:
-                        assign(worker)
+                        assign(worker, order)
                     else:
                         worker.stop()
                         places.append(worker.environment)

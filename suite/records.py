@@ -107,6 +107,13 @@ class Entry(Stored):
         """A later entry in the same slot takes this one's place."""
         return digest(self.config.task, self.variant, self.label, self.seed)
 
+    def including(self, later: "Entry") -> "Entry":
+        """The later entry of the same run, with this one's conditions too."""
+        conditions = {each.slot: each for each in [*self.conditions, *later.conditions]}
+        named = dict.fromkeys(self.named_settings + later.named_settings)
+        merged = {"conditions": list(conditions.values()), "named_settings": list(named)}
+        return later.model_copy(update=merged)
+
     @property
     def setting(self) -> str:
         return f"{self.config.task} {describe(self.variant)}".strip()

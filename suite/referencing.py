@@ -41,7 +41,7 @@ def measure(name: str, task: BaseTask) -> References:
 
 def provide(folder: Folder, entry: Entry, home: Path) -> None:
     """Stores the references that the entry's conditions need and that nobody has yet."""
-    config = entry.config
+    config, shipped = entry.config, Yardsticks()
     distinct = {
         digest(each.task_options): each.task_options
         for each in entry.conditions
@@ -49,7 +49,7 @@ def provide(folder: Folder, entry: Entry, home: Path) -> None:
     }
     for options in distinct.values():
         path = folder.references_file(digest(config.task, config.task_version, options))
-        if Yardsticks().find(config, options):
+        if shipped.find(config, options):
             continue
         task = catalogue.build_task(config.task, options, home)
         source = fingerprint(type(task))

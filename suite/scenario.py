@@ -101,6 +101,10 @@ class DeployTable(Table):
     tasks: OneOrMore[str] | None = None
 
 
+class ScenarioSet(Options):
+    parts: OneOrMore[str]
+
+
 class TopLevel(Budget):
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0, 1, 2)
     tasks: OneOrMore[Any]
@@ -139,6 +143,8 @@ class Scenario:
     """The folder that users' files are named from."""
     only: frozenset[str] = frozenset()
     """The tasks that were chosen, if not all."""
+    lenient: bool = False
+    """Whether it is a part of a set, which need not have the tasks or suit the agents chosen."""
 
 
 def locate(scenario: str | Path) -> Path:
@@ -160,14 +166,34 @@ def home_of(path: Path) -> Path:
 
 def read(
     path: Path, overrides: Mapping[str, Any], tasks: Iterable[str], agents: Iterable[str]
-) -> Scenario:
-    """`tasks` chooses among the file's, and `agents` replaces its. Files in both are as typed."""
+) -> dict[str, Scenario]:
+    """A scenario under the name "", or each part of a set under its own.
+
+    `tasks` chooses among the file's, and `agents` replaces its. Files in both are as typed.
+    """
     document, home = read_toml(path), home_of(path)
-    if names := [_seen_from(home, name) for name in _listed(agents)]:
-        document["agents"] = [{"name": name} for name in names]
-    scenario = _scenario(_overridden(document, overrides), path.stem, home)
-    only = (canonical("task", _seen_from(home, name)) for name in _listed(tasks))
-    return replace(scenario, only=frozenset(only))
+    names = [_seen_from(home, name) for name in _listed(agents)]
+    only = frozenset(canonical("task", _seen_from(home, name)) for name in _listed(tasks))
+
+    def changed(document: dict[str, Any], name: str) -> Scenario:
+        if names:
+            document["agents"] = [{"name": name} for name in names]
+        return replace(_scenario(_overridden(document, overrides), name, home), only=only)
+
+    if "parts" not in document:
+        return {"": changed(document, path.stem)}
+    found = {}
+    for name in ScenarioSet.parse(document).parts:
+        with within(name):
+            part = locate(path.parent / name if name.endswith(".toml") else name)
+            found[name] = replace(changed(_single(part), part.stem), lenient=bool(names or only))
+    return found
+
+
+def _single(path: Path) -> dict[str, Any]:
+    if "parts" in (document := read_toml(path)):
+        raise InputError(f"this is a set; name one of its parts: {document['parts']}")
+    return document
 
 
 def _listed(names: Iterable[str]) -> Iterable[str]:
@@ -192,7 +218,7 @@ def for_policy(
     path = locate(scenario) if scenario else None
     home = home_of(path) if path else Path.cwd()
     task = canonical("task", _seen_from(home, task))
-    document = _overridden(read_toml(path) if path else {}, overrides)
+    document = _overridden(_single(path) if path else {}, overrides)
     own = {"name": task, **(trained_with or {})}
     document = {"tasks": own, **document, "agents": {"name": EXTERNAL, "label": label}}
     found = _scenario(document, path.stem if path else "evaluate", home)

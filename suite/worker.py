@@ -15,8 +15,9 @@ from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.finite import DivergedError
 from shiftbench.suite.folder import Folder, StorageError, write_arrays, write_record
+from shiftbench.suite.interfaces import Agent, BaseTask, Policy
 from shiftbench.suite.machine import this_machine
-from shiftbench.suite.policies import rebuild, restore_policy, save_policy
+from shiftbench.suite.policies import read_policy, rebuild, save_policy
 from shiftbench.suite.records import Condition, Entry, Failure, Run, digest
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.sources import fingerprint
@@ -47,19 +48,32 @@ class Workshop:
             except Timeout:
                 return False
             with self._recording_failure(batch):
-                self._train([e for e in batch if not self.folder.run(e).trained], on_progress)
-            for entry in batch:
-                self.folder.run(entry).tidy()
-                with self._recording_failure([entry]):
-                    self._deploy(entry, on_progress)
+                self._complete(batch, on_progress)
         return True
 
-    def _train(self, batch: list[Entry], on_progress: OnProgress) -> None:
-        if not batch:
-            return
+    def _complete(self, batch: list[Entry], on_progress: OnProgress) -> None:
+        task, shifts, agent = parts = rebuild(batch[0].config, self.home)
+        if fingerprint(type(agent), type(task)) != batch[0].config.source:
+            raise InputError("its source code was edited after the scenario was read; run it again")
+        if untrained := [entry for entry in batch if not self.folder.run(entry).trained]:
+            with self._recording_failure(untrained):
+                self._train(untrained, *parts, on_progress)
+        for entry in batch:
+            (run := self.folder.run(entry)).tidy()
+            if run.trained:
+                with self._recording_failure([entry]):
+                    policy = read_policy(run, agent, shifted_spec(task, shifts))
+                    self._deploy(entry, policy, on_progress)
+
+    def _train(
+        self,
+        batch: list[Entry],
+        task: BaseTask,
+        shifts: Shifts,
+        agent: Agent,
+        on_progress: OnProgress,
+    ) -> None:
         config, seeds = batch[0].config, [entry.seed for entry in batch]
-        self._require_the_planned_source(batch[0])
-        task, shifts, agent = rebuild(config, self.home)
         for entry in batch:
             self.folder.run(entry).forget_deployments()
         path = self.folder.run(batch[0]).checkpoint(digest(seeds))
@@ -86,12 +100,9 @@ class Workshop:
             write_record(run.record, record)
         path.unlink(missing_ok=True)
 
-    def _deploy(self, entry: Entry, on_progress: OnProgress) -> None:
+    def _deploy(self, entry: Entry, policy: Policy, on_progress: OnProgress) -> None:
         run, config = self.folder.run(entry), entry.config
-        if not run.trained:
-            return
-        self._require_the_planned_source(entry)
-        policy, missing = restore_policy(run, config, self.home), run.missing(entry.conditions)
+        missing = run.missing(entry.conditions)
         referencing.provide(self.folder, entry, self.home)
         costs: dict[int, tuple[float, float]] = {}
         for done, condition in enumerate(missing):
@@ -104,11 +115,6 @@ class Workshop:
                 )
                 write_record(run.deployment(condition), result)
                 run.failure(condition).unlink(missing_ok=True)
-
-    def _require_the_planned_source(self, entry: Entry) -> None:
-        task, _, agent = rebuild(entry.config, self.home)
-        if fingerprint(type(agent), type(task)) != entry.config.source:
-            raise InputError("its source code was edited after the scenario was read; run it again")
 
     @contextmanager
     def _recording_failure(

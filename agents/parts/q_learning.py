@@ -58,6 +58,8 @@ class QState(eqx.Module):
 
 
 _MPE = {
+    "hidden": 96,
+    "gamma": 0.8,
     "envs": 64,
     "updates": 24,
     "batch": 32,

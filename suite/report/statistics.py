@@ -28,11 +28,16 @@ def welch_p(first: Sample, second: Sample) -> float:
     """The two-sided p-value of a difference in means; 1 where there are too few seeds."""
     if min(first.count, second.count) < FEWEST_SEEDS or first.mean == second.mean:
         return 1.0
+    error, freedom = welch(first, second)
+    return float(2 * stdtr(freedom, -abs(first.mean - second.mean) / error)) if error else 0.0
+
+
+def welch(first: Sample, second: Sample) -> tuple[float, float]:
+    """The standard error of a difference in means, and its degrees of freedom."""
     a, b = (each.deviation**2 / each.count for each in (first, second))
     if not a + b:
-        return 0.0
-    freedom = (a + b) ** 2 / (a**2 / (first.count - 1) + b**2 / (second.count - 1))
-    return float(2 * stdtr(freedom, -abs(first.mean - second.mean) / np.sqrt(a + b)))
+        return 0.0, np.inf
+    return np.sqrt(a + b), (a + b) ** 2 / (a**2 / (first.count - 1) + b**2 / (second.count - 1))
 
 
 def tied_ranks(ordered: Sequence[Sample]) -> list[int]:

@@ -29,7 +29,9 @@ def _none(env: gymnasium.Env, seed: int, scales: Scales) -> Any:
 
 def _nominal(simulator: Any, read: Callable[[], Any]) -> Any:
     """The values as the simulator was made, since a reset does not restore them."""
-    return vars(simulator).setdefault("_nominal_dynamics", read())
+    if "_nominal_dynamics" not in vars(simulator):
+        simulator._nominal_dynamics = read()
+    return simulator._nominal_dynamics
 
 
 def _mujoco(env: gymnasium.Env, seed: int, scales: Scales) -> Any:

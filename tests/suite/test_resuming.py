@@ -24,6 +24,7 @@ from shiftbench.suite.devices import Devices
 from shiftbench.suite.finite import DivergedError
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.planning import plan
+from shiftbench.suite.pool import Backlog
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.slurm import Cluster
 from shiftbench.suite.training import train, train_together
@@ -274,3 +275,11 @@ def test_gpu_batches_fit_in_memory_and_each_gpu_gets_a_worker(scenario, tmp_path
     assert max(map(len, devices.batches(entries, tmp_path, jobs=4))) == 2
     assert [each["CUDA_VISIBLE_DEVICES"] for each in devices.environments(3)] == ["2", "5", "2"]
     assert len(Devices().batches(entries, tmp_path, jobs=2)) == 10
+
+
+def test_workers_start_on_different_configurations_and_keep_to_them():
+    agents = [{"name": name} for name in ("ppo", "sac", "zero")]
+    backlog = Backlog([[entry] for entry in plan("single", {"seeds": 2, "agents": agents})])
+    first, second = backlog.take(None), backlog.take(None)
+    taken = [first, second, backlog.take(second), backlog.take(second), backlog.take(first)]
+    assert [order.batch[0].label for order in taken] == ["ppo", "sac", "sac", "zero", "ppo"]

@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 TILE = 16
 TILES_AT_ONCE = 32
@@ -42,7 +42,7 @@ class Candidates(NamedTuple):
     """Squared distances as the integers with the same bits: these order alike, and have no NaN."""
 
     order: Int[Array, "*points Q"]
-    index: Int[Array, "*points Q"]
+    point: Int[Array, "*points Q"]
 
     @staticmethod
     def of(squared: Float[Array, "P Q"], index: Int[Array, "P #Q"]) -> "Candidates":
@@ -50,14 +50,14 @@ class Candidates(NamedTuple):
         return Candidates(bits, jnp.broadcast_to(index, squared.shape).astype(jnp.int32))
 
     def without(self, chosen: "Candidates") -> "Candidates":
-        return Candidates(jnp.where(self.index == chosen.index, _FAR, self.order), self.index)
+        return Candidates(jnp.where(self.point == chosen.point, _FAR, self.order), self.point)
 
     def or_nearer(self, other: "Candidates") -> "Candidates":
-        index = jax.lax.select(other.order < self.order, other.index, self.index)
-        return Candidates(jax.lax.min(self.order, other.order), index)
+        point = jax.lax.select(other.order < self.order, other.point, self.point)
+        return Candidates(jax.lax.min(self.order, other.order), point)
 
     def least(self) -> "Candidates":
-        return reduce_rows(Candidates.or_nearer, Candidates(_FAR, np.int32(NOBODY)), self)
+        return reduce_rows(Candidates.or_nearer, Candidates._make([_FAR, np.int32(NOBODY)]), self)
 
 
 def reduce_rows(combine: Callable[[Found, Found], Found], neutral: Any, rows: Found) -> Found:
@@ -113,7 +113,7 @@ def nearest(
 
 def fold(
     visit: Callable[[Found, Pairs], Found],
-    reach: Callable[[Found], Float[Array, " Q"]],
+    reach: Callable[[Found], ArrayLike],
     start: Found,
     queries: Float[Array, "Q 2"],
     points: Float[Array, "P 2"] | None = None,
@@ -187,7 +187,7 @@ class Tile(eqx.Module):
 
 def _fold_tiles(
     meet: Callable[[Found, Tile, Tile], Found],
-    reach: Callable[[Found], Array],
+    reach: Callable[[Found], ArrayLike],
     start: Found,
     asking: Tile,
     offered: Tile,

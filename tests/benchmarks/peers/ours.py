@@ -1,4 +1,4 @@
-"""shiftbench's entries, with its defaults."""
+"""shiftbench's entries, with its defaults unless a setting is named."""
 
 from shiftbench import make_task
 from shiftbench.suite.catalogue import agent_class
@@ -9,14 +9,42 @@ from shiftbench.suite.training import Training
 
 from .finish import Stopwatch
 
+# Tuned as rejax's settings were: for the time to the goal, and not for the final score.
+SPRINT = {
+    "ppo": {
+        "learning_rate": 0.0091,
+        "gamma": 0.9964,
+        "gae_lambda": 0.6724,
+        "clip": 0.44,
+        "entropy": 0.023,
+        "restart_after": 29,
+        "activation": "relu",
+        "first_deviation": 0.8,
+        "envs": 32,
+        "rollout": 32,
+        "minibatches": 8,
+        "epochs": 8,
+    },
+    "sac": {
+        "learning_rate": 0.032,
+        "gamma": 0.9993,
+        "tau": 0.071,
+        "entropy_target": -2.3,
+        "lookahead": 3,
+        "envs": 16,
+        "updates_per_step": 0.0625,
+        "batch": 128,
+    },
+}
 
-def learn(goal, seed, name, task_options=None, **options):
+
+def learn(seed, goal, name, setting=None):
     configure_jax()
-    task = make_task(goal.task, **task_options or {})
-    steps = options.pop("steps", task.default_steps)
+    task = make_task(goal.task, **({"train_in": "envpool"} if setting == "envpool" else {}))
+    options = SPRINT[name] if setting == "sprint" else {}
     agent = configure(agent_class(name), goal.task, None, options)
     watch = Stopwatch(goal)
-    training = Training(task, Shifts(), agent, [seed], steps)
+    training = Training(task, Shifts(), agent, [seed], task.default_steps)
     for taken in training.chunks():
         if watch.finished(taken, lambda: training.policies()[0]):
             break

@@ -9,7 +9,35 @@ from shiftbench import Policy
 
 from .finish import Stopwatch
 
-SETTINGS = {"ppo": {}, "sac": {}}
+# The quickest to the goal of 75 trials each, on validation episodes with seeds 0 to 2.
+SETTINGS = {
+    "ppo": {
+        "learning_rate": 0.0037,
+        "gamma": 0.9612,
+        "gae_lambda": 0.797,
+        "clip_eps": 0.21,
+        "ent_coef": 0.15,
+        "max_grad_norm": 0.23,
+        "normalize_rewards": True,
+        "num_envs": 16,
+        "num_steps": 64,
+        "num_minibatches": 4,
+        "num_epochs": 10,
+        "agent_kwargs": {"activation": "relu"},
+        "normalize_observations": True,
+    },
+    "sac": {
+        "learning_rate": 0.038,
+        "gamma": 0.9809,
+        "polyak": 0.8514,
+        "normalize_rewards": False,
+        "num_envs": 16,
+        "num_epochs": 1,
+        "batch_size": 128,
+        "fill_buffer": 1000,
+        "buffer_size": 8192,
+    },
+}
 
 
 class Mode(Policy):
@@ -28,7 +56,7 @@ class Mode(Policy):
         return None, self.actor.action_scale * jnp.tanh(mode) if squashed else mode
 
 
-def learn(goal, seed, name):
+def learn(seed, goal, name):
     watch = Stopwatch(goal)
     algorithm = rejax.get_algo(name).create(env="Pendulum-v1", **SETTINGS[name])
     state = jax.jit(lambda key: begin(algorithm, key))(jax.random.PRNGKey(seed))

@@ -46,7 +46,7 @@ class Referee(BaseCallback):
         return self.model.predict(obs, deterministic=True)[0]
 
 
-def learn(goal, seed, name):
+def learn(seed, goal, name):
     settings = dict(ZOO[goal.task, name])
     identifier = "Pendulum-v1" if goal.task == "pendulum" else make_task(goal.task).gymnasium_id
     watch = Stopwatch(goal)

@@ -15,6 +15,7 @@ from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.environment import Environment
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.hosting import HostCollector
+from shiftbench.suite.planning import plan
 from shiftbench.suite.shifts import Shifts
 
 
@@ -59,6 +60,37 @@ def test_rollouts_keep_the_last_observation_and_tell_time_limits_apart(ends_at, 
     np.testing.assert_array_equal(rollout.done.ravel(), time + 1 == length)
     assert rollout.terminated.any() == (ends_at == 2)
     assert (finished.count, finished.score) == (7 // length, 7 // length * length)
+
+
+def test_envpool_gives_walkers_steps_and_restarts_each_fallen_one_alone():
+    pytest.importorskip("envpool")
+    task, key = make_task("walker", train_in="envpool"), jax.random.key(0)
+    agent, env = Ppo(envs=4, rollout=400, hidden=2), Environment(task, Shifts(), task.spec.horizon)
+    state = eqx.filter_jit(agent.init)(key, task.spec)
+    given = key, state, idle_actors(key, env, agent, state)
+    rollout, again = (HostCollector(Compiler(), env, agent, seed=0)(*given)[1] for _ in range(2))
+    assert eqx.tree_equal(rollout, again)
+
+    fell, now, after = (
+        rollout.terminated,
+        rollout.obs.own[1:, :, 0],
+        rollout.next_obs.own[:-1, :, 0],
+    )
+    assert fell.any() and not fell.all(1).any()
+    np.testing.assert_array_equal(rollout.reward[..., 0] == -100, fell)
+    np.testing.assert_array_equal(now[~fell[:-1]], after[~fell[:-1]])
+    start = gymnasium.make("BipedalWalker-v3").reset(seed=0)[0]
+    assert np.abs(now[fell[:-1]] - start).max() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"mass_scale": 2}, "cannot train with mass_scale"), ({}, "pip install envpool")],
+)
+def test_training_in_envpool_is_refused_before_it_starts(options, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "envpool", None)
+    with pytest.raises(InputError, match=message):
+        plan("single", {"tasks": {"name": "walker", "train_in": "envpool", **options}})
 
 
 def bang_bang(obs):

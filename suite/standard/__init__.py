@@ -1,0 +1,1 @@
+"""Publishes the standard leaderboard, and judges the papers' claims by it."""
