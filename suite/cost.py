@@ -81,13 +81,13 @@ def decision_program(policy: Policy, spec: Spec, keys: PRNGKeyArray) -> Program:
     return decide_all, policy, jax.eval_shape(jax.vmap(lambda _: spec.blank_obs()), keys)
 
 
-def decision_cost(policy: Policy, obs: Obs) -> tuple[float, float]:
+def decision_cost(compiler: Compiler, policy: Policy, obs: Obs) -> tuple[float, float]:
     """FLOPs and seconds for one agent's one decision, with the team deciding together."""
     n_agents = len(obs.own)
     repeats = max(TIMED_DECISIONS // n_agents, 2)
     series = jax.tree.map(lambda field: np.repeat(field[None], repeats, 0), obs)
 
-    program, series = Compiler().bind(_decide_in_turn, policy), jax.device_put(series)
+    program, series = compiler.bind(_decide_in_turn, policy), jax.device_put(series)
     jax.block_until_ready(program(series))
     seconds = min(timeit.repeat(lambda: jax.block_until_ready(program(series)), number=1, repeat=3))
     decisions = repeats * n_agents

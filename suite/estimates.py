@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from shiftbench.suite import catalogue, streams
-from shiftbench.suite.cost import Program, decision_program, iteration_programs
+from shiftbench.suite.cost import decision_program, iteration_programs
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.evaluation import batch_size
 from shiftbench.suite.flops import primitive_flops, total, trace
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.footprint import peak_bytes, seconds
-from shiftbench.suite.interfaces import Agent, BaseTask, HostTask, Learner, Task
+from shiftbench.suite.interfaces import Agent, BaseTask, HostTask, Learner, Obs, Policy, Task
 from shiftbench.suite.policies import rebuild
 from shiftbench.suite.records import Entry
 from shiftbench.suite.shifts import Shifts
@@ -148,19 +149,36 @@ def _training(task: BaseTask, shifts: Shifts, agent: Agent, steps: int) -> Cost:
 @lru_cache(maxsize=1024)
 def _deployed_step(trained: BaseTask, task: BaseTask, agent: Agent, distractors: int) -> Cost:
     """Of a whole batch of episodes."""
-    shifts, key = Shifts(distractors=distractors), streams.key(0, streams.Role.POLICY)
-    policy = eqx.filter_eval_shape(
-        lambda: agent.policy(agent.init(key, shifted_spec(trained, shifts)))
-    )
-    keys = jax.random.split(key, batch_size(task))
-    programs: list[Program] = [decision_program(policy, shifted_spec(task, shifts), keys)]
-    if isinstance(task, Task):
-        action = task.spec.actions.idle(task.spec.n_agents)
-        step = jax.vmap(lambda state: task.observe(task.step(key, state, action)[0]))
-        programs.append((step, jax.eval_shape(jax.vmap(task.reset), keys)))
-    overhead = 0 if isinstance(task, Task) else _HOST_STEP_OVERHEAD
-    traced = [trace(*program) for program in programs]
-    return Cost(0, overhead + sum(map(seconds, traced)), max(map(peak_bytes, traced)))
+    spec = shifted_spec(task, Shifts(distractors=distractors))
+    policy = _blank_policy(trained, agent, distractors)
+    deciding, stepping = trace(*decision_program(policy, spec, _keys(task))), _task_step(task)
+    return Cost(0, seconds(deciding) + stepping.seconds, max(peak_bytes(deciding), stepping.bytes))
+
+
+@lru_cache(maxsize=64)
+def _blank_policy(task: BaseTask, agent: Agent, distractors: int) -> Policy:
+    spec = shifted_spec(task, Shifts(distractors=distractors))
+    return eqx.filter_eval_shape(lambda key: agent.policy(agent.init(key, spec)), _key())
+
+
+@lru_cache(maxsize=1024)
+def _task_step(task: BaseTask) -> Cost:
+    if not isinstance(task, Task):
+        return Cost(seconds=_HOST_STEP_OVERHEAD)
+
+    def step(key: PRNGKeyArray, state: Any) -> Obs:
+        return task.observe(task.step(key, state, task.spec.actions.idle(task.spec.n_agents))[0])
+
+    traced = trace(jax.vmap(step), _keys(task), jax.eval_shape(jax.vmap(task.reset), _keys(task)))
+    return Cost(0, seconds(traced), peak_bytes(traced))
+
+
+def _key() -> PRNGKeyArray:
+    return streams.key(0, streams.Role.POLICY)
+
+
+def _keys(task: BaseTask) -> PRNGKeyArray:
+    return jax.random.split(_key(), batch_size(task))
 
 
 @lru_cache(maxsize=64)

@@ -93,7 +93,7 @@ def deploy(
     require_finite(scores, "in deployment")
     known, n = {} if decision_costs is None else decision_costs, task.spec.n_agents
     if not policy.calls_python and n not in known:
-        known[n] = decision_cost(policy, obs)
+        known[n] = decision_cost(compiler, policy, obs)
     act_flops, act_seconds = known.get(n, (None, None))
     return Deployment(
         episodes={name: values.astype(float).tolist() for name, values in scores.items()},

@@ -1,6 +1,7 @@
 """Shapley values of one kernel expansion, from `rkhs_shap` and from `shap.KernelExplainer`."""
 
 import time
+from functools import partial
 
 import jax
 import numpy as np
@@ -52,4 +53,5 @@ def kernel_explainer(seed, d, centres):
         return np.exp(points @ scaled.T) @ weights * np.exp(-0.5 * (points**2).sum(1))
 
     explainer = shap.KernelExplainer(function, given["background"])
-    return _timed(lambda: explainer.shap_values(given["states"], l1_reg=False, silent=True), given)
+    explain = partial(explainer.shap_values, given["states"], l1_reg=False, silent=True)
+    return _timed(explain, given) | {"reached": True}

@@ -38,8 +38,8 @@ class Goal:
         return scores[metric] >= least and scores.get("collisions", 0) < self.most_collisions
 
 
-PENDULUM = Goal("pendulum", ("return", -160), every=1000, episodes=100, limit=60)
-WALKER = Goal("walker", ("return", 230), every=60_000, episodes=10, limit=600)
+PENDULUM = Goal("pendulum", ("return", -160), every=1000, episodes=100, limit=45)
+WALKER = Goal("walker", ("return", 230), every=60_000, episodes=10, limit=400)
 TARGET = Goal("target", ("success", 0.93), every=3000, episodes=32, limit=90, most_collisions=2.5)
 SPREAD = Goal("jaxmarl:MPE_simple_spread_v3", ("return", -15), 40_000, episodes=256, limit=90)
 

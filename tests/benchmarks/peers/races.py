@@ -23,7 +23,7 @@ class Race:
     theirs: Entrant | float
     """A number is a stated baseline, in seconds."""
     clock: Clock
-    target: float
+    target: float | None
 
 
 def stepping(n_agents, envs, target, clock="running"):
@@ -45,6 +45,11 @@ def _against_sb3(goal, ours, theirs, target, *settings):
     work = ", ".join([f"`{ours}` on {goal.task}", *settings])
     peer = f"SB3's {theirs.upper()}", _learner("with_sb3", goal, theirs)
     return Race(work, _learner("ours", goal, ours, *settings), *peer, "warm", target)
+
+
+def _against_tuned_sb3(goal, ours):
+    peer = "SB3's PPO, borrowed settings", _learner("with_sb3", goal, "ppo", True)
+    return Race(f"`{ours}` on {goal.task}", _learner("ours", goal, ours), *peer, "warm", None)
 
 
 def _against_rejax(name, clock):
@@ -69,7 +74,11 @@ RACES = {
     "pendulum": [
         *(_against_sb3(PENDULUM, "rsa2c-kme", peer, 10) for peer in ("sac", "ppo")),
         *(_against_sb3(PENDULUM, name, name, 5) for name in ("sac", "ppo")),
+        *(_against_tuned_sb3(PENDULUM, name) for name in ("rsa2c-kme", "ppo")),
         *(_against_rejax(name, clock) for name in ("sac", "ppo") for clock in ("running", "warm")),
     ],
-    "walker": [_against_sb3(WALKER, "ppo", "ppo", 3, *more) for more in ((), ("envpool",))],
+    "walker": [
+        *(_against_sb3(WALKER, "ppo", "ppo", 3, *more) for more in ((), ("envpool",))),
+        _against_tuned_sb3(WALKER, "ppo"),
+    ],
 }

@@ -45,7 +45,10 @@ def _seeds(entrant, cores):
                 pin = {"initializer": os.sched_setaffinity, "initargs": (0, {core})}
                 with ProcessPoolExecutor(1, env=env, **pin) as process:
                     results.append(process.submit(_enter, entrant, seed).result())
-                print(entrant.function, *entrant.args[-2:], seed, results[-1], file=sys.stderr)
+                names = (getattr(each, "task", each) for each in entrant.args)
+                print(entrant.function, *names, seed, results[-1], file=sys.stderr)
+                if 2 * sum(not each["reached"] for each in results) > entrant.seeds:
+                    break  # the median has fallen short
     finally:
         cores.put(core)
     return results
@@ -73,11 +76,12 @@ def compare(race, runs):
     ours, ours_exact = seconds(runs[race.ours], race.clock)
     stated = not isinstance(race.theirs, tuple)
     theirs, exact = (race.theirs, True) if stated else seconds(runs[race.theirs], race.clock)
-    met, above = ours_exact and theirs >= race.target * ours, "" if exact else "over "
+    met = not race.target or (ours_exact and theirs >= race.target * ours)
+    above = "" if exact else "over "
     cells = [
         *(race.work, race.clock, f"{'' if ours_exact else 'over '}{ours:.3g} s"),
         *(race.peer + ", stated" * stated, f"{above}{theirs:.3g} s"),
         f"{above}{theirs / ours:.1f}" if ours_exact else "unknown",
-        f"{race.target}" + ("" if met else ", missed"),
+        f"{race.target or ''}" + ("" if met else ", missed"),
     ]
     return f"| {' | '.join(cells)} |", met
