@@ -8,7 +8,7 @@ BASE ?= main
 COMMITS ?= HEAD~5..HEAD
 PART ?= standard
 
-.PHONY: demo test lint learning package-check gate baseline publish
+.PHONY: demo test lint learning package-check gate baseline publish options
 .PHONY: bench bench-check bench-compare bench-history bench-publish peers rates gpu-check
 
 demo: $(VENV)/.installed ## Train both papers' agents, deploy them and show the leaderboard
@@ -40,6 +40,9 @@ baseline: $(VENV)/.installed ## Write that baseline again, after a change that i
 publish: $(VENV)/.dev ## Run PART of the leaderboard, and put it in reports/
 	$(BIN)/shiftbench run $(PART) --out results/$(PART) $(RUN_FLAGS) || test $$? = 1
 	$(BIN)/python -m shiftbench.suite.standard reports results/$(PART)
+
+options: $(VENV)/.dev ## Write the reference of options again
+	$(BIN)/python docs/options.py > docs/options.md
 
 bench: asv-machine ## Time the working tree
 	$(ONE_THREAD) $(BIN)/asv run --python=same --show-stderr $(ASV_FLAGS)

@@ -78,16 +78,23 @@ class ClippedPolicyGradient(Learner[PpoState]):
     hidden: PositiveInt = 64
     """The width of the two hidden layers."""
     activation: Literal["relu", "tanh"] = "relu"
+    """Of the hidden layers."""
     learning_rate: PositiveFloat = 5e-3
+    """Adam's first step size."""
     final_rate: Share = 0.0
     """The step size falls linearly to this share of itself over the budget."""
     gamma: float = Field(0.95, ge=0, lt=1)
+    """The discount that is learned with."""
     gae_lambda: Share = 0.95
+    """From one-step advantages at 0 to whole rollouts at 1."""
     clip: PositiveFloat = 0.2
+    """How far the ratio of new to old probabilities may stray from 1."""
     entropy: NonNegativeFloat = 0.03
     """The weight of the entropy bonus."""
     epochs: PositiveInt = 6
+    """Passes over each rollout."""
     minibatches: PositiveInt = 8
+    """Gradient steps in a pass."""
 
     @abstractmethod
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]: ...

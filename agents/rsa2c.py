@@ -79,10 +79,13 @@ class KernelActorCritic(ControlLearner[KernelState]):
     first_variance: PositiveFloat = 0.2
     """Of exploration, where the action's bounds are -1 and 1. It moves linearly to the last."""
     last_variance: PositiveFloat = 0.05
+    """Of exploration, at the end of the budget."""
     first_kl: PositiveFloat = 0.1
     """The mean KL divergence of the first natural step. It moves geometrically to the last."""
     last_kl: PositiveFloat = 0.01
+    """Of the last natural step."""
     actor_ridge: PositiveFloat = 1e-3
+    """Regularises the compatible critic."""
     actor_rate: PositiveFloat | None = None
     """The size of a plain gradient step, in place of the natural one."""
 
@@ -200,7 +203,9 @@ class AdvancedAc(KernelActorCritic):
     """RSA2C without SHAP: a kernel actor with advantage and value critics."""
 
     gae_lambda: Share = 0.95
+    """From one-step advantages at 0 to whole rollouts at 1."""
     critic_ridge: PositiveFloat = 1e-4
+    """Regularises the value critic's step."""
     critic_sweeps: PositiveInt = 3
     """TD(lambda) steps on each rollout."""
     critic_rate: PositiveFloat | None = None
@@ -286,6 +291,7 @@ class Rsa2cCme(Rsa2c):
     """Kernel actor-critic with RKHS-SHAP feature weights from conditional expectations (RSA2C)."""
 
     conditioning_ridge: PositiveFloat = 1e-3
+    """Regularises the conditional expectations."""
     pairs_per_coordinate: int = Field(8, ge=2)
     """Beyond 10 coordinates, Shapley values are estimated from this many pairs of coalitions."""
 

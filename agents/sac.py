@@ -80,11 +80,13 @@ class Sac(ControlLearner[SacState]):
     hidden: PositiveInt = 256
     """The width of the two hidden layers."""
     learning_rate: PositiveFloat = 3e-4
+    """Adam's first step size."""
     final_rate: Share = 1.0
     """The step size falls linearly to this share of itself over the budget."""
     updates_per_step: PositiveFloat = 1.0
     """Gradient steps for each environment step."""
     batch: PositiveInt = 256
+    """Steps in a gradient step."""
     tau: float = Field(0.005, gt=0, le=1)
     """How far the target critics move in a gradient step."""
     buffer: PositiveInt = 1_000_000
@@ -92,6 +94,7 @@ class Sac(ControlLearner[SacState]):
     warmup: NonNegativeInt = 1000
     """Steps of uniformly random actions at the start."""
     first_temperature: PositiveFloat = 1.0
+    """The first weight of the entropy bonus."""
     entropy_target: float = -1.0
     """For each action dimension, where its bounds are -1 and 1."""
     lookahead: PositiveInt = 1

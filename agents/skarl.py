@@ -51,6 +51,7 @@ class Skarl(QLearner):
     lions: bool = True
     """Whether Q has the first-order Lions correction."""
     mixer: MixerName = "vdn"
+    """How the agents' values make the team's."""
     mixer_hidden: PositiveInt = 64
     """The width of the networks that read the global state, for `qmix` and `qplex`."""
     neighbours: Literal["local", "swarm"] = "local"

@@ -1,6 +1,7 @@
 """The examples in the docs run."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from shiftbench.suite.planning import plan
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")])
 
 
 def examples(language):
@@ -35,3 +36,9 @@ def test_python_runs(code, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_of_options_is_current():
+    """`make options` writes it again."""
+    page = runpy.run_path(str(ROOT / "docs/options.py"))["page"]()
+    assert page + "\n" == (ROOT / "docs/options.md").read_text("utf-8")

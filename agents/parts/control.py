@@ -15,6 +15,7 @@ class ControlLearner(Learner[State]):
     rollout: PositiveInt = 250
     """Steps of each environment in an iteration."""
     gamma: float = Field(0.99, ge=0, lt=1)
+    """The discount that is learned with."""
     restart_after: PositiveInt | None = None
     """Cuts training episodes short after this many steps."""
     restart_below: float | None = None

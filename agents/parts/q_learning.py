@@ -78,10 +78,13 @@ class QLearner(SwarmLearner[QState]):
     hidden: PositiveInt = 128
     """The width of the two hidden layers."""
     learning_rate: PositiveFloat = 3e-3
+    """Adam's first step size."""
     final_rate: Share = 0.0
     """Step sizes fall linearly to this share of themselves over the budget."""
     gamma: float = Field(0.9, ge=0, lt=1)
+    """The discount that is learned with."""
     td_lambda: Share = 0.6
+    """From one-step targets at 0 to whole windows at 1."""
     temperature: NonNegativeFloat = 0.0
     """Above 0, targets are expectations under a Boltzmann policy, not under the greedy one."""
     epsilon: Share = 0.05
