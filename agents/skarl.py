@@ -73,7 +73,6 @@ class Skarl(QLearner):
 
     swarm_defaults: ClassVar[dict[str, Any]] = {
         "hidden": 64,
-        "kernel_rate": 0.04,
         "learning_rate": 0.005,
         "td_lambda": 0.3,
         "batch": 16,

@@ -21,7 +21,7 @@ TUNED_ON = "target", "jaxmarl:MPE_simple_spread_v3", "pendulum", "lqr", "walker"
 
 def meaning(kind: type, option: str) -> str:
     """The docstring under the field, in the nearest class that has one."""
-    for base in (base for base in kind.__mro__ if base.__module__.startswith("shiftbench")):
+    for base in (base for base in kind.__mro__ if option in inspect.get_annotations(base)):
         (definition,) = ast.parse(inspect.getsource(base)).body
         for field, below in pairwise(getattr(definition, "body", [])):
             match field, below:

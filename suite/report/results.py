@@ -20,8 +20,6 @@ from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.rows import arranged, build_rows
 from shiftbench.suite.report.spreadsheets import read_csv
 
-PUBLISHED = Path(__file__).parents[2] / "reports" / "standard.csv"
-
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
 _ROW_KEYS = ["task", "variant", "train_n", "label", "seed", "run", "shift", "split", "budget"]
 
@@ -130,11 +128,8 @@ class Results:
 
 
 def load(*sources: str | Path) -> Results:
-    """The results in folders or exported csv tables. What several hold alike counts once.
-
-    "standard" names the published leaderboard, unless there is a folder or file of that name.
-    """
-    paths = [_located(source) for source in sources]
+    """The results in folders or exported csv tables. What several hold alike counts once."""
+    paths = list(map(Path, sources))
     tables = [read_csv(path) for path in paths if path.is_file()]
     found = []
     for folder in (Folder(path) for path in paths if not path.is_file()):
@@ -146,10 +141,6 @@ def load(*sources: str | Path) -> Results:
         raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
     entries = _merged(found) if len(paths) > 1 else found
     return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables)
-
-
-def _located(source: str | Path) -> Path:
-    return PUBLISHED if str(source) == "standard" and not Path(source).exists() else Path(source)
 
 
 def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:

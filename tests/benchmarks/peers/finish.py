@@ -58,7 +58,7 @@ class Stopwatch:
         """Whether training can stop, at the goal or at the limit."""
         self.seconds = self.elapsed()
         if steps >= self._due:
-            self._due = steps + self.goal.every
+            self._due = max(steps + self.goal.every, 1.02 * steps)  # or scoring would take hours
             self.reached, self.steps = bool(self.goal.met_by(make_policy())), steps
         self._since = time.perf_counter()
         return self.reached or self.seconds > self.goal.limit

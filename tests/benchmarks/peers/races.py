@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from .finish import PENDULUM, SPREAD, WALKER
+from .finish import PENDULUM, SPREAD, TARGET, WALKER
 
 Clock = Literal["running", "warm", "cold", "compiling"]
 
@@ -69,7 +69,10 @@ RACES = {
         stepping(256, 8, 10, "compiling"),
     ],
     "shapley": [_explaining(24, 1024, 100), _explaining(105, 4096, 30)],
-    # JaxMARL's baselines are not on PyPI, so its QMIX is not run here.
+    # Neither our prototype nor JaxMARL's QMIX is on PyPI, so they are not run here.
+    "skarl": [
+        Race("`skarl` on target", _learner("ours", TARGET, "skarl"), "prototype", 21, "running", 3)
+    ],
     "qmix": [Race("`qmix` on spread", _learner("ours", SPREAD, "qmix"), "JaxMARL", 68, "cold", 2)],
     "pendulum": [
         *(_against_sb3(PENDULUM, "rsa2c-kme", peer, 10) for peer in ("sac", "ppo")),
