@@ -10,8 +10,8 @@ from jaxtyping import Array, PyTree
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.environment import Environment, Episode
 from shiftbench.suite.errors import InputError
-from shiftbench.suite.evaluation import episode_key
 from shiftbench.suite.interfaces import Box, Outcome, Task
+from shiftbench.suite.playing import episode_key
 from shiftbench.suite.simulators import Simulators
 from shiftbench.suite.wrappers.settings import environment
 

@@ -18,7 +18,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 TILE = 16
 TILES_AT_ONCE = 32
-ALL_PAIRS_UP_TO = 256
+ALL_PAIRS_UP_TO = 512
 NOBODY = 2**30
 
 _FAR = np.float32("inf").view(np.int32)
