@@ -70,6 +70,7 @@ class KernelActorCritic(ControlLearner[KernelState]):
     width: PositiveFloat = 0.5
     """Along each of the d coordinates that vary, the kernel's variance is width d (var + floor)."""
     variance_floor: PositiveFloat = 0.01
+    """That floor."""
     moments_rate: Share = 0.05
     """The least weight of the newest rollout in those variances."""
     kernel_variance: PositiveFloat | None = None

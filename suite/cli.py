@@ -32,7 +32,8 @@ def _option(name: str, metavar: str | None, text: str) -> Any:
 
 
 Sources = Annotated[
-    list[Path], typer.Argument(metavar="DIR...", help="Result folders, or exported csv tables.")
+    list[Path],
+    typer.Argument(metavar="DIR...", help="Result folders, exported csv tables or `standard`."),
 ]
 Texts = list[str] | None
 
@@ -142,7 +143,9 @@ def export(
 @app.command()
 def check(
     sources: Sources,
-    baseline: Annotated[Path, _option("--baseline", "BASE", "A result folder or exported csv.")],
+    baseline: Annotated[
+        Path, _option("--baseline", "BASE", "A result folder, an exported csv or `standard`.")
+    ],
     tolerance: Annotated[
         float, _option("--tolerance", "SHARE", "Smaller changes than this share pass.")
     ] = 0.02,
@@ -154,7 +157,7 @@ def check(
 ) -> None:
     """Exit with 1 if the results are worse than a baseline's."""
     with _as_command():
-        from shiftbench.suite.report.verdicts import summary, write_verdict
+        from shiftbench.suite.report.gate_output import summary, write_verdict
 
         results, base = shiftbench.load(*sources), shiftbench.load(baseline)
         verdict = shiftbench.check(results, base, tolerance, runtime=runtime, partial=partial)

@@ -11,7 +11,9 @@ import jax
 from jaxtyping import PyTree
 from platformdirs import user_cache_path
 
-_KEPT = 64
+_KEPT = 96
+"""Programs. A run under `robustness-swarm` uses about 70. Each takes hundreds of memory maps, of
+which Linux allows a process 65,530."""
 _FASTER_ON_A_CPU: dict[str, Any] = {
     # The default of 256 leaves half of each AVX-512 register unused.
     "xla_cpu_prefer_vector_width": 512,

@@ -48,15 +48,14 @@ def trainings(scenario: Scenario) -> list[Training]:
         with within(place):
             name = names[place] = catalogue.canonical("task", table.name)
             options[name] = _options(name, scenario.home)
-    for name in sorted(scenario.only - set(options)) if not scenario.lenient else ():
-        raise unknown("task of this scenario", name, options)
     for place, deploy in scenario.deploy.items():
         with within(place):
             offered = [key for name in scope(deploy, options) for key in options[name]]
             require_known(deploy.named, [*offered, *UNSHIFTED, *DeployTable.model_fields])
-    chosen = {at: name for at, name in names.items() if name in (scenario.only or options)}
+    only = scenario.choice.tasks
+    chosen = {at: name for at, name in names.items() if name in (only or options)}
     found = [each for at, name in chosen.items() for each in _expand(scenario, at, name, options)]
-    for place, deploy in scenario.deploy.items() if not scenario.only else ():
+    for place, deploy in scenario.deploy.items() if not only else ():
         with within(place):
             reached = scope(deploy, options)
             _require_a_use(deploy, [each for each in found if each.name in reached])

@@ -22,8 +22,8 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 @contextmanager
 def within(place: str) -> Iterator[None]:
-    """Puts `place` in front of any InputError raised inside."""
+    """Puts `place`, unless it is empty, in front of any InputError raised inside."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {error}" if place else error) from None

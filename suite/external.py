@@ -21,9 +21,10 @@ from shiftbench.suite.folder import Folder, write_record
 from shiftbench.suite.interfaces import BaseTask, Obs, Policy, Spec
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.planning import first_entry, run_name
+from shiftbench.suite.reading import for_policy
 from shiftbench.suite.records import EXTERNAL, Deployment, Failure, Run, RunConfig, Split, digest
 from shiftbench.suite.runner import conclude
-from shiftbench.suite.scenario import Scenario, TopLevel, for_policy
+from shiftbench.suite.scenario import Scenario, TopLevel
 from shiftbench.suite.shifts import Shifts
 
 if TYPE_CHECKING:

@@ -12,12 +12,16 @@ from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.interfaces import Agent, Learner
 from shiftbench.suite.options import require_known
+from shiftbench.suite.reading import locate, read
 from shiftbench.suite.records import Entry, RunConfig, Settings, describe
-from shiftbench.suite.scenario import AgentTable, Budget, Scenario, locate, read
+from shiftbench.suite.scenario import AgentTable, Budget, Scenario
 from shiftbench.suite.sources import fingerprint
 from shiftbench.suite.user_files import file_name
 
 log = logging.getLogger(__name__)
+
+Misfits = dict[tuple[str, str], str]
+"""Why an agent cannot run on a task, under the names of both."""
 
 
 def plan(
@@ -27,60 +31,67 @@ def plan(
     agents: Iterable[str] = (),
 ) -> list[Entry]:
     """Validates a scenario in full. Nothing is compiled and nothing is written."""
-    path = locate(scenario)
-    lines: dict[str, Entry] = {}
+    path, entries, misfits = locate(scenario), list[Entry](), Misfits()
     with within(str(scenario)):
         parts = read(path, overrides or {}, tasks, agents)
-        if "" in parts:
-            return _entries(parts[""])
-        for name, part in parts.items():
-            with within(name):
-                for entry in _entries(part):
-                    lines[entry.slot] = _joined(lines.get(entry.slot, entry), entry)
-        _require_all_chosen(list(parts.values()), list(lines.values()))
+        for place, part in parts.items():
+            with within(place):
+                own = _entries(part, misfits)
+                entries = _joined(entries, own) if entries else own
+        _require_all_chosen(list(parts.values()), entries, misfits)
+    for reason in misfits.values():
+        log.info("Skipped: %s.", reason)
+    return entries
+
+
+def _joined(earlier: list[Entry], later: list[Entry]) -> list[Entry]:
+    """A run that two parts of a set share meets the conditions of both."""
+    lines = {entry.slot: entry for entry in earlier}
+    for entry in later:
+        if (first := lines.setdefault(entry.slot, entry)).run != entry.run:
+            raise InputError(f"another part gives the label {entry.label!r} to other settings")
+        if first is not entry:
+            lines[entry.slot] = entry.including(first)
     return list(lines.values())
 
 
-def _joined(first: Entry, second: Entry) -> Entry:
-    """A run that two parts of a set share meets the conditions of both."""
-    if first is second:
-        return first
-    if first.run != second.run:
-        raise InputError(f"another part gives the label {first.label!r} to other settings")
-    return second.including(first)
-
-
-def _require_all_chosen(parts: list[Scenario], entries: list[Entry]) -> None:
+def _require_all_chosen(parts: list[Scenario], entries: list[Entry], misfits: Misfits) -> None:
+    choice = parts[0].choice
     present = {catalogue.canonical("task", t.name) for part in parts for t in part.tasks.values()}
-    for name in sorted(parts[0].only - present):
-        raise unknown("task of this set", name, present)
-    chosen = parts[0].agents.values() if parts[0].lenient else ()
-    everywhere = (table for table in chosen if all(table in p.agents.values() for p in parts))
-    for name in {catalogue.canonical("agent", table.name) for table in everywhere}:
-        if not any(entry.config.agent == name for entry in entries):
-            raise InputError(f"{name} cannot run on any of the tasks chosen")
+    for name in sorted(choice.tasks - present):
+        raise unknown("task of this scenario", name, present)
+    idle = {catalogue.canonical("agent", name) for name in choice.agents}
+    idle -= {entry.config.agent for entry in entries}
+    for reason in (reason for (agent, _), reason in misfits.items() if agent in idle):
+        raise InputError(reason)
+    _require_agents(choice.tasks, entries)
 
 
-def _entries(scenario: Scenario) -> list[Entry]:
+def _require_agents(tasks: Iterable[str], entries: Iterable[Entry]) -> None:
+    for name in sorted(set(tasks) - {entry.config.task for entry in entries}):
+        raise InputError(f"none of the agents can run on the task {name!r}")
+
+
+def _entries(scenario: Scenario, misfits: Misfits) -> list[Entry]:
     settings = trainings(scenario)
     lines: dict[str, Entry] = {}
     for place, table in scenario.agents.items():
         with within(f"{place} ({table.name})"):
-            for line in _lines(scenario, table, settings):
+            for line in _lines(scenario, table, settings, misfits):
                 if lines.setdefault(line.slot, line) is not line:
                     raise InputError(
                         f"the label {line.label!r} is repeated on {line.config.task}; "
                         "give each table its own label, and each sweep distinct values"
                     )
-    used = {line.config.task for line in lines.values()}
-    for training in settings:
-        if training.name not in used and not scenario.lenient:
-            raise InputError(f"none of the agents can run on the task {training.name!r}")
+    if not scenario.choice:
+        _require_agents((training.name for training in settings), lines.values())
     return [_at_seed(line, seed) for seed in scenario.seeds for line in lines.values()]
 
 
-def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> Iterator[Entry]:
-    """A table's entries at seed 0. It skips the tasks that it does not fit, but must fit one."""
+def _lines(
+    scenario: Scenario, table: AgentTable, settings: list[Training], misfits: Misfits
+) -> Iterator[Entry]:
+    """A table's entries at seed 0. It must fit the tasks that it lists, or else any one."""
     name = catalogue.canonical("agent", table.name)
     kind = catalogue.agent_class(name, scenario.home)
     for key in kind.model_fields.keys() & {*AgentTable.model_fields, "steps", "preset"}:
@@ -88,14 +99,14 @@ def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> I
     require_known(table.named, [*kind.model_fields, *AgentTable.model_fields, "steps", "preset"])
     wanted = scope(table, (catalogue.canonical("task", t.name) for t in scenario.tasks.values()))
     default_label = file.attribute if (file := file_name(name)) else name
-    misfits, fitted = {}, False
+    skipped, fitted = Misfits(), False
     for training in (each for each in settings if each.name in wanted):
         for point in table.points():
             options = dict(point)
             steps, preset = Budget.take(options), options.pop("preset", None)
             agent = configure(kind, training.name, preset, options)
             if reason := agent.misfit(shifted_spec(training.task, training.shifts)):
-                misfits[training.name] = f"{name} cannot run on {training.name}: {reason}"
+                skipped[name, training.name] = f"{name} cannot run on {training.name}: {reason}"
                 continue
             fitted = True
             config = _config(name, agent, training, steps)
@@ -104,10 +115,9 @@ def _lines(scenario: Scenario, table: AgentTable, settings: list[Training]) -> I
                 shown["steps"] = config.steps or training.steps
             label = f"{table.label or default_label} {describe(shown)}".strip()
             yield first_entry(scenario, training, config, label, preset, list(options))
-    for reason in misfits.values() if not scenario.lenient else ():
-        if table.tasks or not (fitted or scenario.only):
-            raise InputError(reason)
-        log.info("Skipped: %s.", reason)
+    if skipped and (table.tasks or not (fitted or scenario.choice)):
+        raise InputError(next(iter(skipped.values())))
+    misfits |= skipped
 
 
 def first_entry(

@@ -83,7 +83,7 @@ def load_policy(folder: str | Path, /, *, code: Code = (), **columns: Any) -> Po
 def find_policy(
     folder: str | Path, code: Code, columns: Settings, any_seed: bool = False
 ) -> tuple[RunFolder, Entry]:
-    from shiftbench.suite.report.results import load  # pandas is slow to import in a worker
+    from shiftbench.suite.report.loading import load  # pandas is slow to import in a worker
 
     run, entry = load(folder).choose(columns, any_seed)
     if entry.config.agent == EXTERNAL:

@@ -12,8 +12,8 @@ from shiftbench.suite.estimates import Forecast, forecast
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.planning import plan
 from shiftbench.suite.pool import run_all
+from shiftbench.suite.reading import home_of, locate
 from shiftbench.suite.records import Entry
-from shiftbench.suite.scenario import home_of, locate
 from shiftbench.suite.slurm import Cluster, submit_all
 from shiftbench.suite.worker import Workshop
 
@@ -80,8 +80,9 @@ def dry_run(
 def conclude(folder: Folder, entries: list[Entry]) -> "Results":
     """Writes the report of the whole folder, and gives the results of `entries`."""
     # Imported late, so that bad input is refused without waiting for pandas.
+    from shiftbench.suite.report.loading import load
     from shiftbench.suite.report.publishing import write_report
-    from shiftbench.suite.report.results import Results, load
+    from shiftbench.suite.report.results import Results
 
     if folder.entries():
         write_report(load(folder.path), folder.report)

@@ -1,13 +1,11 @@
-"""Reads a scenario file and checks its shape. `planning` checks what the names in it mean."""
+"""The shape of a scenario. `planning` checks what the names in it mean."""
 
 import math
-import os
 import re
-import tomllib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -15,12 +13,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from shiftbench.suite.catalogue import builtin_scenarios, canonical
 from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.options import OneOrMore, Options
-from shiftbench.suite.overrides import override
-from shiftbench.suite.records import EXTERNAL, Settings, Split
-from shiftbench.suite.user_files import file_name, forget_files
+from shiftbench.suite.records import Settings, Split
 
 MOST_RUNS = 1_000_000
 MOST_CONDITIONS = 10_000
@@ -130,6 +125,17 @@ class TopLevel(Budget):
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What `--task` and `--agent` name. A choice skips whatever does not suit it."""
+
+    tasks: frozenset[str] = frozenset()
+    agents: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.tasks or self.agents)
+
+
+@dataclass(frozen=True)
 class Scenario:
     """Each table is keyed by the place that an error message gives for it."""
 
@@ -141,123 +147,15 @@ class Scenario:
     deploy: dict[str, DeployTable]
     home: Path
     """The folder that users' files are named from."""
-    only: frozenset[str] = frozenset()
-    """The tasks that were chosen, if not all."""
-    lenient: bool = False
-    """Whether it is a part of a set, which need not have the tasks or suit the agents chosen."""
+    choice: Choice
 
 
-def locate(scenario: str | Path) -> Path:
-    """A built-in scenario by name, or a file."""
-    path, builtin = Path(scenario), builtin_scenarios()
-    if isinstance(scenario, str) and scenario.lower() in builtin:
-        return builtin[scenario.lower()]
-    if path.is_file():
-        return path
-    if path.suffix or len(path.parts) > 1:
-        raise InputError(f"{scenario}: no such file")
-    raise unknown("scenario", str(scenario), builtin)
-
-
-def home_of(path: Path) -> Path:
-    """Where a scenario's files are: beside it, or for a built-in one in the working directory."""
-    return (Path() if path in builtin_scenarios().values() else path.parent).absolute()
-
-
-def read(
-    path: Path, overrides: Mapping[str, Any], tasks: Iterable[str], agents: Iterable[str]
-) -> dict[str, Scenario]:
-    """A scenario under the name "", or each part of a set under its own.
-
-    `tasks` chooses among the file's, and `agents` replaces its. Files in both are as typed.
-    """
-    document, home = read_toml(path), home_of(path)
-    names = [_seen_from(home, name) for name in _listed(agents)]
-    only = frozenset(canonical("task", _seen_from(home, name)) for name in _listed(tasks))
-
-    def changed(document: dict[str, Any], name: str) -> Scenario:
-        if names:
-            document["agents"] = [{"name": name} for name in names]
-        return replace(_scenario(_overridden(document, overrides), name, home), only=only)
-
-    if "parts" not in document:
-        return {"": changed(document, path.stem)}
-    found = {}
-    for name in ScenarioSet.parse(document).parts:
-        with within(name):
-            part = locate(path.parent / name if name.endswith(".toml") else name)
-            found[name] = replace(changed(_single(part), part.stem), lenient=bool(names or only))
-    return found
-
-
-def _single(path: Path) -> dict[str, Any]:
-    if "parts" in (document := read_toml(path)):
-        raise InputError(f"this is a set; name one of its parts: {document['parts']}")
-    return document
-
-
-def _listed(names: Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def _seen_from(home: Path, name: str) -> str:
-    """A name whose file, if any, is relative to the working directory, made relative to `home`."""
-    if file := file_name(name):
-        return f"{os.path.relpath(Path(file.file).expanduser(), home.resolve())}:{file.attribute}"
-    return name
-
-
-def for_policy(
-    scenario: str | Path | None,
-    task: str,
-    label: str,
-    trained_with: Mapping[str, Any] | None,
-    overrides: Mapping[str, Any],
-) -> Scenario:
-    """A scenario's conditions on one task, for one policy in place of its agents."""
-    path = locate(scenario) if scenario else None
-    home = home_of(path) if path else Path.cwd()
-    task = canonical("task", _seen_from(home, task))
-    document = _overridden(_single(path) if path else {}, overrides)
-    own = {"name": task, **(trained_with or {})}
-    document = {"tasks": own, **document, "agents": {"name": EXTERNAL, "label": label}}
-    found = _scenario(document, path.stem if path else "evaluate", home)
-    others = {at: t for at, t in found.tasks.items() if canonical("task", t.name) != task}
-    if trained_with is not None or others == found.tasks:
-        found = replace(found, tasks=others | {"trained_with": TaskTable.parse(own)})
-    return replace(found, only=frozenset([task]))
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        # The quoted line shows what an editor hides, such as a no-break space.
-        lines = [
-            text.split("\n")[int(n) - 1]
-            for n in re.findall(r"at line (\d+), column \d+\)$", str(error))
-        ]
-        raise InputError(": ".join([f"not valid TOML: {error}", *map(repr, lines)])) from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
-
-
-def _overridden(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    for key, value in overrides.items():
-        with within(f"--set {key}"):
-            override(document, key, value)
-    return document
-
-
-def _scenario(document: dict[str, Any], name: str, home: Path) -> Scenario:
-    forget_files()
+def parse_scenario(document: dict[str, Any], name: str, home: Path, choice: Choice) -> Scenario:
     top = TopLevel.parse(document)
     scenario = Scenario(
         name=name,
         home=home,
+        choice=choice,
         seeds=top.seeds,
         steps=top.steps,
         tasks=_tables(TaskTable, "tasks", top.tasks),

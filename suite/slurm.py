@@ -18,8 +18,8 @@ from shiftbench.suite.extras import import_extra
 from shiftbench.suite.folder import writing
 from shiftbench.suite.options import OneOrMore, Options
 from shiftbench.suite.pool import run_all
+from shiftbench.suite.reading import read_toml
 from shiftbench.suite.records import Entry, Failure
-from shiftbench.suite.scenario import read_toml
 from shiftbench.suite.worker import Workshop
 
 log = logging.getLogger(__name__)

@@ -21,9 +21,9 @@ from .suite.interfaces import Task as Task
 from .suite.policies import load_policy as load_policy
 from .suite.rendering import render as render
 from .suite.report.gate import check as check
+from .suite.report.loading import load as load
 from .suite.report.publishing import write_report as write_report
 from .suite.report.results import Results as Results
-from .suite.report.results import load as load
 from .suite.runner import dry_run as dry_run
 from .suite.runner import run as run
 from .suite.wrappers.for_gymnasium import make_gymnasium as make_gymnasium

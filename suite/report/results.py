@@ -1,10 +1,8 @@
-"""Result folders as pandas tables."""
+"""Results as pandas tables."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,10 @@ import pandas as pd
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import Folder, RunFolder, read_arrays, read_record
 from shiftbench.suite.options import require_known
-from shiftbench.suite.records import Condition, Deployment, Entry, Run, describe
-from shiftbench.suite.report.boards import natural
+from shiftbench.suite.records import Deployment, Entry, Run
 from shiftbench.suite.report.leaderboard import Leaderboard
 from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.rows import arranged, build_rows
-from shiftbench.suite.report.spreadsheets import read_csv
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
 _ROW_KEYS = ["task", "variant", "train_n", "label", "seed", "run", "shift", "split", "budget"]
@@ -125,45 +121,3 @@ class Results:
             example = f"{differ[0]}={rows[differ[0]].iloc[0]}"
             raise InputError(f"{len(found)} runs match; choose by {', '.join(differ)}: {example}")
         return next(iter(found.values()))
-
-
-def load(*sources: str | Path) -> Results:
-    """The results in folders or exported csv tables. What several hold alike counts once."""
-    paths = list(map(Path, sources))
-    tables = [read_csv(path) for path in paths if path.is_file()]
-    found = []
-    for folder in (Folder(path) for path in paths if not path.is_file()):
-        if not folder.exists:
-            problem = "holds no results" if folder.path.is_dir() else "is not a folder or a file"
-            raise InputError(f"{folder.path} {problem}")
-        found += [(folder, entry) for entry in folder.entries()]
-    if not (found or tables):
-        raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
-    entries = _merged(found) if len(paths) > 1 else found
-    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables)
-
-
-def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
-    """Each row comes from the first folder that has its result, or else from the first."""
-    chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
-    for index, (folder, entry) in enumerate(found):
-        slot = entry.slot
-        for condition in entry.conditions:
-            holder, held = chosen.setdefault((slot, entry.run, condition.slot), (index, condition))
-            failed = holder != index and found[holder][0].run(entry).missing([held])
-            if failed and not folder.run(entry).missing([condition]):
-                chosen[slot, entry.run, condition.slot] = index, condition
-    kept = defaultdict(list)
-    for index, condition in chosen.values():
-        kept[index].append(condition)
-    return [(found[i][0], found[i][1].model_copy(update={"conditions": kept[i]})) for i in kept]
-
-
-def _order(entry: Entry) -> tuple[Any, ...]:
-    return (
-        entry.config.task,
-        entry.train_n,
-        natural(describe(entry.variant)),
-        entry.label,
-        entry.seed,
-    )

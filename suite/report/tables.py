@@ -60,10 +60,10 @@ def plain(value: float, source: Group | None = None) -> Cell:
     return Cell(number(value), value, source)
 
 
-def estimate(group: Group | None, measure: str, badness: float = 0.0) -> Cell:
+def estimate(group: Group | None, measure: str) -> Cell:
     if group is None:
         return Cell()
     mean, decimals = group.mean(measure), 3 if measure in ("success", "speed") else 2
     failed = f" ({group.failed} failed)" if group.failed and group.shift else ""
     text = with_margin(mean, group.margin[measure], decimals) + failed
-    return Cell(text.strip(), mean, group, badness)
+    return Cell(text.strip(), mean, group)

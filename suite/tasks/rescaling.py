@@ -18,13 +18,9 @@ def reset_scaled(env: gymnasium.Env, seed: int, scales: Scales) -> Any:
     return _engine(env)[1](env, seed, scales)
 
 
-def _engine(env: gymnasium.Env) -> tuple[set[str], Callable[..., Any]]:
+def _engine(env: gymnasium.Env) -> tuple[set[str], Any]:
     families = {kind.__name__ for kind in type(env.unwrapped).__mro__}
-    return next((found for name, found in _ENGINES.items() if name in families), (set(), _none))
-
-
-def _none(env: gymnasium.Env, seed: int, scales: Scales) -> Any:
-    raise NotImplementedError(f"{env} offers no change of dynamics")
+    return next((found for name, found in _ENGINES.items() if name in families), (set(), None))
 
 
 def _nominal(simulator: Any, read: Callable[[], Any]) -> Any:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import shiftbench
 from shiftbench.suite.devices import Devices
-from shiftbench.suite.report.verdicts import summary
+from shiftbench.suite.report.gate_output import summary
 
 from .peers import referee
 from .peers.races import stepping

@@ -35,13 +35,19 @@ def test_a_choice_skips_the_parts_that_it_does_not_suit(both, chosen, expected):
 @pytest.mark.parametrize(
     ("chosen", "cause"),
     [
-        ({"tasks": ["lqr"]}, "unknown task of this set 'lqr'"),
-        ({"tasks": ["target"], "agents": ["sac"]}, "sac cannot run on any"),
+        ({"tasks": ["lqr"]}, "unknown task of this scenario 'lqr'"),
+        ({"tasks": ["target"], "agents": ["sac"]}, "sac cannot run on target: it needs a single"),
     ],
 )
 def test_a_choice_that_suits_no_part_is_refused(both, chosen, cause):
     with pytest.raises(InputError, match=cause):
         plan(both, **chosen)
+
+
+def test_a_choice_skips_the_tasks_of_a_lone_scenario_likewise():
+    assert {(e.config.task, e.label) for e in plan("smoke", agents=["sac"])} == {
+        ("pendulum", "sac")
+    }
 
 
 def test_a_run_in_two_parts_trains_once_and_meets_all_their_conditions(scenario):

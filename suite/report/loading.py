@@ -1,0 +1,63 @@
+"""Gathers results from folders, exported tables and the table that ships with the package."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from shiftbench.suite.errors import InputError
+from shiftbench.suite.folder import Folder
+from shiftbench.suite.records import Condition, Entry, describe
+from shiftbench.suite.report.boards import natural
+from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.spreadsheets import read_csv
+
+PUBLISHED = Path(__file__).parents[2] / "reports" / "standard.csv"
+
+
+def load(*sources: str | Path) -> Results:
+    """The results in folders or exported csv tables. What several hold alike counts once.
+
+    "standard" is the published leaderboard's table, unless a file or a folder has that name.
+    """
+    paths = [_located(Path(source)) for source in sources]
+    tables = [read_csv(path) for path in paths if path.is_file()]
+    found = []
+    for folder in (Folder(path) for path in paths if not path.is_file()):
+        if not folder.exists:
+            problem = "holds no results" if folder.path.is_dir() else "is not a folder or a file"
+            raise InputError(f"{folder.path} {problem}")
+        found += [(folder, entry) for entry in folder.entries()]
+    if not (found or tables):
+        raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
+    entries = _merged(found) if len(paths) > 1 else found
+    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables)
+
+
+def _located(path: Path) -> Path:
+    return PUBLISHED if str(path).lower() == PUBLISHED.stem and not path.exists() else path
+
+
+def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
+    """Each row comes from the first folder that has its result, or else from the first."""
+    chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
+    for index, (folder, entry) in enumerate(found):
+        slot = entry.slot
+        for condition in entry.conditions:
+            holder, held = chosen.setdefault((slot, entry.run, condition.slot), (index, condition))
+            failed = holder != index and found[holder][0].run(entry).missing([held])
+            if failed and not folder.run(entry).missing([condition]):
+                chosen[slot, entry.run, condition.slot] = index, condition
+    kept = defaultdict(list)
+    for index, condition in chosen.values():
+        kept[index].append(condition)
+    return [(found[i][0], found[i][1].model_copy(update={"conditions": kept[i]})) for i in kept]
+
+
+def _order(entry: Entry) -> tuple[Any, ...]:
+    return (
+        entry.config.task,
+        entry.train_n,
+        natural(describe(entry.variant)),
+        entry.label,
+        entry.seed,
+    )
