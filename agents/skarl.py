@@ -5,7 +5,6 @@ The paper's constants do not learn. docs/agents.md lists each departure with its
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
@@ -24,7 +23,7 @@ from shiftbench.agents.parts.cylindrical import CylindricalQ, generated_weights
 from shiftbench.agents.parts.kernel_names import KernelName, named_kernel
 from shiftbench.agents.parts.mixers import MixerName, make_mixer
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
-from shiftbench.agents.parts.q_learning import ADAM, Clock, Model, QLearner, QState
+from shiftbench.agents.parts.q_learning import ADAM, Assessment, Clock, Model, QLearner, QState
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
 from shiftbench.agents.rkhs.nystrom import project
@@ -78,6 +77,8 @@ class Skarl(QLearner):
         "batch": 16,
         "window": 4,
     }
+    # Each observation brings a kernel value for every neighbour, anchor and kernel.
+    rows_in_cache: ClassVar[int] = 320
 
     @classmethod
     def presets(cls, task: str) -> dict[str, dict[str, Any]]:
@@ -131,7 +132,7 @@ class Skarl(QLearner):
         key: PRNGKeyArray,
         model: Model,
         optimiser: PyTree,
-        loss: Callable[[Model], Array],
+        assess: Assessment,
         obs: Obs,
         clock: Clock,
     ) -> tuple[Model, PyTree, Array]:
@@ -142,7 +143,7 @@ class Skarl(QLearner):
         networks, g = _replace_functions(model, None), _functions(model)
 
         if self.gradient == "euclidean":
-            value, gradient = jax.value_and_grad(loss)(model)
+            value, gradient = assess(model)
             direction, optimiser = ADAM.update(gradient, optimiser)
             g = stepped(g, _functions(direction), kernel_rate)
             networks = stepped(networks, _replace_functions(direction, None), network_rate)
@@ -150,7 +151,7 @@ class Skarl(QLearner):
 
         fresh_key, landmark_key = jax.random.split(key)
         g = g.with_anchors(_sample_latent(fresh_key, model, obs))
-        value, gradient = jax.value_and_grad(loss)(_replace_functions(model, g))
+        value, gradient = assess(_replace_functions(model, g))
         direction, adam = ADAM.update(_replace_functions(gradient, None), optimiser[0])
         slope, power = self._scale(_functions(gradient).weights, optimiser[1], clock)
         g = self._step_and_project(landmark_key, g, kernel_rate * slope)

@@ -25,6 +25,8 @@ _EVERY_WORKER = {
     "OMP_NUM_THREADS": "1",
     "JAX_ENABLE_X64": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Huge pages, which many Linux systems give only to a process that asks.
+    "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
 }
 
 

@@ -6,7 +6,8 @@ An algorithm chooses the network, the mixer and, if it needs to, the exploration
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
 import jax
@@ -44,6 +45,10 @@ class Model(eqx.Module):
     mixer: Mixer
 
 
+Assessment: TypeAlias = Callable[[Model], tuple[Float[Array, ""], Model]]
+"""A model's loss on one batch, and its gradient."""
+
+
 class Clock(eqx.Module):
     updates: Int[Array, ""]
     progress: Float[Array, ""]
@@ -74,6 +79,8 @@ _MPE = {
 class QLearner(SwarmLearner[QState]):
     swarm_defaults: ClassVar[dict[str, Any]] = {}
     """Where the algorithm's tuning on our swarm tasks departs from the fields' defaults."""
+    rows_in_cache: ClassVar[int] = 4096
+    """About how many agents' observations a CPU can take a gradient on within its cache."""
 
     hidden: PositiveInt = 128
     """The width of the two hidden layers."""
@@ -144,8 +151,9 @@ class QLearner(SwarmLearner[QState]):
         def once(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Array]:
             model, target, optimiser, clock = carry
             steps = replay.sample(keys[0], self.batch, self.window)
+            assess = partial(self.loss_and_gradient, target=target, steps=steps)
             model, optimiser, loss = self.descend(
-                keys[1], model, optimiser, lambda m: self.loss(m, target, steps), steps.obs, clock
+                keys[1], model, optimiser, assess, steps.obs, clock
             )
             clock = Clock(clock.updates + 1, progress)
             target = optax.periodic_update(model, target, clock.updates, self.target_every)
@@ -155,6 +163,21 @@ class QLearner(SwarmLearner[QState]):
         keys = jax.random.split(key, (self.updates, 2))
         (model, target, optimiser, clock), losses = jax.lax.scan(once, start, keys)
         return QState(model, target, optimiser, replay, clock), {"td_loss": losses.mean()}
+
+    def loss_and_gradient(self, model: Model, target: Model, steps: Steps) -> tuple[Array, Model]:
+        """On a CPU, a large batch is taken in equal parts. The mean over them is the same."""
+        whole = jax.value_and_grad(self.loss)
+        rows, windows = math.prod(steps.obs.own.shape[:-1]), steps.done.shape[1]
+        wanted = rows // self.rows_in_cache if jax.default_backend() == "cpu" else 1
+        parts = max((n for n in range(1, wanted + 1) if windows % n == 0), default=1)
+        if parts == 1:
+            return whole(model, target, steps)
+
+        def add(total: Any, part: Steps) -> tuple[Any, None]:
+            return optax.tree.add_scale(total, 1 / parts, whole(model, target, part)), None
+
+        split = jax.tree.map(lambda field: jnp.stack(jnp.split(field, parts, 1)), steps)
+        return jax.lax.scan(add, (jnp.zeros(()), optax.tree.zeros_like(model)), split)[0]
 
     def loss(self, model: Model, target: Model, steps: Steps) -> Float[Array, ""]:
         """The online network chooses the next actions, and the target network values them."""
@@ -179,12 +202,12 @@ class QLearner(SwarmLearner[QState]):
         key: PRNGKeyArray,
         model: Model,
         optimiser: PyTree,
-        loss: Callable[[Model], Array],
+        assess: Assessment,
         obs: Obs,
         clock: Clock,
     ) -> tuple[Model, PyTree, Array]:
-        """One gradient step on `loss`, which was built from `obs`."""
-        value, gradient = jax.value_and_grad(loss)(model)
+        """One gradient step on the batch that holds `obs`."""
+        value, gradient = assess(model)
         direction, optimiser = ADAM.update(gradient, optimiser)
         return (
             stepped(model, direction, faded(self.learning_rate, self.final_rate, clock.progress)),
