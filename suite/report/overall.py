@@ -1,7 +1,7 @@
 """Comparisons across tasks, on normalised scores (Agarwal et al., 2021)."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +10,9 @@ import numpy as np
 from shiftbench.suite.quantities import compact
 from shiftbench.suite.report.boards import Board, Group
 from shiftbench.suite.report.statistics import FEWEST_SEEDS, improvement, iqm_interval
-from shiftbench.suite.report.tables import Cell, Table, with_margin
+from shiftbench.suite.report.tables import Cell, Table, listed, with_margin
 
-MOST_CONTESTS = 3
+MOST_CONTESTS = 6
 MOST_PAIRED = 10
 
 
@@ -45,13 +45,15 @@ class Contest:
             ]
             for name, (iqm, margin) in self.ranked.items()
         ]
-        note = f"The tasks: {'; '.join(self.tasks)}."
+        note = f"The settings: {'; '.join(self.tasks)}."
         if self.absent:
             note += f" Left out, for lacking some of them: {self.absent} more."
         if any(math.isnan(margin) for _, margin in self.ranked.values()):
             note += f" Fewer than {FEWEST_SEEDS} seeds on a task are too few for an interval."
         header = ["Agent", "IQM of normalised scores", "Runs", "Failed"]
-        return Table(f"Across {len(self.tasks)} tasks", header, lines, note).without_empty_columns()
+        names = dict.fromkeys(group.about["task"] for group in next(iter(self.entrants.values())))
+        title = f"Across {len(self.tasks)} settings of {listed(list(names))}"
+        return Table(title, header, lines, note).without_empty_columns()
 
     def pairs(self) -> Table:
         names = list(self.ranked)[:MOST_PAIRED]
@@ -69,26 +71,32 @@ class Contest:
 
 
 def contests(boards: list[Board]) -> list[Contest]:
-    """For the sets of tasks that most agents ran on."""
+    """The fullest first. Each later one is there for an agent that no earlier one has."""
     entered: dict[str, dict[str, Group]] = defaultdict(dict)
     for standing in (standing for board in boards for standing in board.standings):
         if not math.isnan(standing.about["top_return"]):
             for league in standing.leagues:
                 for group in league.groups:
                     entered[group.name][f"{standing.title}, {compact(league.budget)} steps"] = group
-    popular = Counter(tuple(tasks) for tasks in entered.values() if len(tasks) > 1)
-    return [
-        Contest(
-            list(tasks),
-            {
-                name: [groups[task] for task in tasks]
-                for name, groups in entered.items()
-                if groups.keys() >= set(tasks)
-            },
-            sum(0 < len(groups.keys() & tasks) < len(tasks) for groups in entered.values()),
-        )
-        for tasks, _ in popular.most_common(MOST_CONTESTS)
-    ]
+    alike = defaultdict(list)
+    for name, groups in entered.items():
+        alike[tuple(groups)].append(name)
+
+    def size(tasks: tuple[str, ...]) -> int:
+        return len(tasks) * sum(len(names) for own, names in alike.items() if {*own} >= {*tasks})
+
+    found: list[Contest] = []
+    for tasks in sorted((tasks for tasks in alike if len(tasks) > 1), key=size, reverse=True):
+        shown = any(alike[tasks][0] in contest.entrants for contest in found)
+        if not shown and len(found) < MOST_CONTESTS:
+            found.append(_contest(tasks, entered))
+    return found
+
+
+def _contest(tasks: tuple[str, ...], entered: dict[str, dict[str, Group]]) -> Contest:
+    shares = {name: len(groups.keys() & tasks) / len(tasks) for name, groups in entered.items()}
+    entrants = {name: [entered[name][t] for t in tasks] for name in entered if shares[name] == 1}
+    return Contest(list(tasks), entrants, sum(0 < share < 1 for share in shares.values()))
 
 
 def _scores(group: Group) -> np.ndarray:

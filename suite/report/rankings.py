@@ -8,10 +8,9 @@ import numpy as np
 from shiftbench.suite.quantities import compact
 from shiftbench.suite.report.boards import SCORES, Board, Group, League, Standing
 from shiftbench.suite.report.statistics import FEWEST_SEEDS
-from shiftbench.suite.report.tables import Cell, Table, estimate, number, plain
+from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number, plain
 
 IDLE_MARK = "†"
-_MOST_NAMED = 4
 
 
 def answer(standing: Standing) -> str:
@@ -23,7 +22,7 @@ def answer(standing: Standing) -> str:
     if standing.is_idle(league.groups[0]):
         parts.append("It does not beat doing nothing.")
     if failing := [group.name for group in standing.agents if group.failed]:
-        parts.append(f"Unranked, for failed seeds: {_listed(failing)}.")
+        parts.append(f"Unranked, for failed seeds: {listed(failing)}.")
     if len(standing.leagues) > 1:
         parts.append(f"That is at {compact(league.budget)} steps; smaller budgets rank apart.")
     return " ".join(filter(None, parts))
@@ -48,15 +47,9 @@ def _lead(league: League) -> str:
             f"{best.name} leads with {score}, {gap} ahead of {ranked[1].name}, beyond seed noise."
         )
     return (
-        f"A tie: the seeds cannot tell {_listed([group.name for group in ranked[:leaders]])} "
+        f"A tie: the seeds cannot tell {listed([group.name for group in ranked[:leaders]])} "
         f"apart. {best.name} has the highest mean, {score}, by {gap}."
     )
-
-
-def _listed(names: list[str]) -> str:
-    if len(names) > _MOST_NAMED + 1:
-        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def ranking(board: Board, standing: Standing) -> Table:

@@ -22,20 +22,24 @@ def kept(clean: Group, shifted: Group) -> float:
 
 
 def overview(board: Board, standing: Standing) -> Table | None:
-    lines = []
-    for clean in [*standing.agents, *standing.references]:
+    """Where agents met different conditions, a column says how many."""
+    cleans, lines = [*standing.agents, *standing.references], []
+    met = {tuple(group.shift for group in board.shifted(clean)) for clean in cleans} - {()}
+    if not met:
+        return None
+    header = ["Agent", "Return", "Worst tenth", "Conditions", "Mean kept", "Worst condition"]
+    header += ["Return there", "Kept there", "Worst tenth there"]
+    for clean in cleans:
         line = [Cell(clean.name, source=clean), estimate(clean, "return"), _tenth(clean)]
         if shifted := board.shifted(clean):
             worst = min(shifted, key=lambda group: (-group.failed, _standard(group)))
             typical = float(np.mean([kept(clean, group) for group in shifted]))
+            line += [Cell(str(len(shifted)), len(shifted)) if len(met) > 1 else Cell()]
             line += [_share(typical, clean), Cell(worst.shift, source=worst)]
             line += [estimate(worst, "return"), _share(kept(clean, worst), worst), _tenth(worst)]
-        lines.append(line + [Cell()] * (8 - len(line)))
-    if not any(line[4].text for line in lines):
-        return None
-    header = ["Agent", "Return", "Worst tenth", "Mean kept", "Worst condition"]
-    header += ["Return there", "Kept there", "Worst tenth there"]
-    return Table(f"{standing.title}: under shift", header, lines).without_empty_columns()
+        lines.append(line + [Cell()] * (len(header) - len(line)))
+    note = "Mean kept compares only between agents that met the same conditions." * (len(met) > 1)
+    return Table(f"{standing.title}: under shift", header, lines, note).without_empty_columns()
 
 
 def by_condition(board: Board, standing: Standing) -> list[Table]:

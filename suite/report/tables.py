@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from shiftbench.suite.report.boards import Group
 
+_MOST_NAMED = 4
+
 
 class Cell(NamedTuple):
     text: str = ""
@@ -39,6 +41,12 @@ class Table:
     @property
     def texts(self) -> list[list[str]]:
         return [[cell.text for cell in line] for line in self.lines]
+
+
+def listed(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def number(value: float, like: float | None = None, decimals: int = 2) -> str:

@@ -107,6 +107,23 @@ def test_the_share_kept_and_the_worst_condition(made_up):
     assert columns(overview, "Return there", "Kept there") == [["8.00 (1 failed)", "50%"]]
 
 
+def test_agents_that_met_different_conditions_are_told_apart(made_up):
+    lines = [(name, [8], {"shift": shift}) for name in "ab" for shift in ("", "obs_bias=1")]
+    assert "Conditions" not in made_up(*lines).leaderboard.tables[1].header
+    overview = made_up(*lines, ("a", [2], {"shift": "obs_delay=1"})).leaderboard.tables[1]
+    assert columns(overview, "Agent", "Conditions") == [["a", "2"], ["b", "1"]]
+
+
+def test_a_newcomer_on_some_of_the_tasks_gets_a_contest_of_its_own(made_up):
+    tasks = ["line", "move", "target", "walker"]
+    ran = {"a": tasks, "b": tasks, "c": tasks, "d": [*tasks, "ant"], "new": tasks[:2]}
+    lines = [(name, [1], {"task": task}) for name in ran for task in ran[name]]
+    full, own = made_up(*lines).leaderboard.contests
+    assert (len(full.tasks), list(full.entrants)) == (4, ["a", "b", "c", "d"])
+    assert list(own.entrants) == list(ran)
+    assert own.table().title == "Across 2 settings of line and move"
+
+
 def test_sizes_have_train_n_down_and_deploy_m_across(made_up):
     def line(success, n, m):
         shift = f"n_agents={m}" * (n != m)

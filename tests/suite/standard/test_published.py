@@ -1,0 +1,59 @@
+"""The committed table, the pages that are made from it, and its use as a baseline."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from shiftbench import check, load
+from shiftbench.suite.cli import app
+from shiftbench.suite.planning import plan
+from shiftbench.suite.records import describe
+from shiftbench.suite.report.markdown import to_markdown
+from shiftbench.suite.standard.verdict_page import to_verdict_page
+
+REPORTS = Path(__file__).parents[3] / "reports"
+
+pytestmark = pytest.mark.xdist_group("published")
+
+
+@pytest.fixture(scope="module")
+def published():
+    return load("standard")
+
+
+def test_the_pages_are_those_of_the_table(published):
+    """`python -m shiftbench.suite.standard reports` writes them again."""
+    assert to_markdown(published.leaderboard) == (REPORTS / "leaderboard.md").read_text("utf-8")
+    assert to_verdict_page(published.rows) == (REPORTS / "verdicts.md").read_text("utf-8")
+
+
+def test_each_line_has_all_the_seeds_and_conditions_that_the_set_plans(published):
+    planned = {}
+    for entry in plan("standard"):
+        variant = describe({k: v for k, v in entry.variant.items() if k != "n_agents"})
+        line = planned.setdefault((entry.config.task, variant, entry.train_n, entry.label), {})
+        line[entry.seed] = len(entry.conditions)
+    for line, rows in published.rows.groupby(["task", "variant", "train_n", "label"]):
+        assert rows.seed.value_counts().to_dict() == planned[line]
+
+
+def test_the_reports_stay_under_20_mb():
+    assert sum(path.stat().st_size for path in REPORTS.rglob("*")) < 20e6
+
+
+def test_a_rows_command_gives_a_row_that_passes_the_gate(published, tmp_path, monkeypatch):
+    chosen = "task == 'pendulum' and label == 'ppo' and shift == 'obs_delay=1'"
+    monkeypatch.chdir(tmp_path)
+    command = shlex.split(published.rows.query(chosen).command.iloc[0])
+    assert CliRunner().invoke(app, command[1:]).exit_code == 0
+    verdict = check(load("again"), published, partial=True)
+    assert (verdict.passed, verdict.compared) == (True, 2)
+
+
+def test_a_table_of_the_users_own_goes_before_the_published_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with (REPORTS / "standard.csv").open(encoding="utf-8") as table:
+        Path("standard").write_text(next(table) + next(table), "utf-8")
+    assert len(load("standard").rows) == 1
