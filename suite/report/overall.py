@@ -39,7 +39,7 @@ class Contest:
         lines = [
             [
                 Cell(name),
-                Cell(with_margin(iqm, margin), iqm),
+                Cell(with_margin(iqm, margin, decimals=3), iqm),
                 Cell(str(runs := sum(map(len, self.scores[name]))), runs),
                 Cell(str(self._failed(name) or ""), self._failed(name)),
             ]
