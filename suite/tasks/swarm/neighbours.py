@@ -193,6 +193,13 @@ def _fold_tiles(
     offered: Tile,
 ) -> Found:
     low, high = (corner.T for corner in offered.box())
+    # A last, smaller batch would compile the search a second time, so the last tile is repeated.
+    count = len(asking.index)
+    batches = math.ceil(count / TILES_AT_ONCE)
+    batch = math.ceil(count / batches)
+    asking = jax.tree.map(
+        lambda field: field[np.arange(batches * batch).clip(max=count - 1)], asking
+    )
 
     def search(tile: Tile) -> Found:
         def worth_visiting(state: tuple[Found, Array]) -> Array:
@@ -214,4 +221,4 @@ def _fold_tiles(
     def unpack(field: Array, packed: Array) -> Array:
         return field.at[..., asking.index].set(jnp.moveaxis(packed, 0, -2), mode="drop")
 
-    return jax.tree.map(unpack, start, jax.lax.map(search, asking, batch_size=TILES_AT_ONCE))
+    return jax.tree.map(unpack, start, jax.lax.map(search, asking, batch_size=batch))

@@ -71,7 +71,7 @@ RACES = {
     "shapley": [_explaining(24, 1024, 100), _explaining(105, 4096, 30)],
     # Neither our prototype nor JaxMARL's QMIX is on PyPI, so they are not run here.
     "skarl": [
-        Race("`skarl` on target", _learner("ours", TARGET, "skarl"), "prototype", 21, "running", 3)
+        Race("`skarl` on target", _learner("ours", TARGET, "skarl"), "prototype", 18, "running", 3)
     ],
     "qmix": [Race("`qmix` on spread", _learner("ours", SPREAD, "qmix"), "JaxMARL", 68, "cold", 2)],
     "pendulum": [

@@ -39,6 +39,12 @@ def test_each_line_has_all_the_seeds_and_conditions_that_the_set_plans(published
         assert rows.seed.value_counts().to_dict() == planned[line]
 
 
+def test_all_agents_meet_a_condition_on_the_same_episodes(published):
+    """Otherwise they would rank apart, and the verdicts would compare unlike things."""
+    conditions = published.rows.groupby(["task", "variant", "train_n", "shift"])
+    assert conditions.episodes.nunique().max() == 1
+
+
 def test_the_reports_stay_under_20_mb():
     assert sum(path.stat().st_size for path in REPORTS.rglob("*")) < 20e6
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from shiftbench.suite.tasks.swarm.neighbours import ALL_PAIRS_UP_TO, nearest
 from shiftbench.suite.tasks.swarm.physics import survey
 
-LARGE = 2 * ALL_PAIRS_UP_TO + 89
+LARGE = ALL_PAIRS_UP_TO + 189
+"""It fills neither its last tile nor its last batch of tiles."""
 LAYOUTS = {
     "uniform": lambda random, n: random.uniform(-10, 10, (n, 2)),
     "crowd": lambda random, n: random.normal(0, 0.2, (n, 2)),
