@@ -60,10 +60,8 @@ def _require_all_chosen(parts: list[Scenario], entries: list[Entry], misfits: Mi
     present = {catalogue.canonical("task", t.name) for part in parts for t in part.tasks.values()}
     for name in sorted(choice.tasks - present):
         raise unknown("task of this scenario", name, present)
-    idle = {catalogue.canonical("agent", name) for name in choice.agents}
-    idle -= {entry.config.agent for entry in entries}
-    for reason in (reason for (agent, _), reason in misfits.items() if agent in idle):
-        raise InputError(reason)
+    if misfits and not entries:
+        raise InputError(next(iter(misfits.values())))
     _require_agents(choice.tasks, entries)
 
 

@@ -1,5 +1,6 @@
 """Gathers results from folders, exported tables and the table that ships with the package."""
 
+import logging
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from shiftbench.suite.records import Condition, Entry, describe
 from shiftbench.suite.report.boards import natural
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.spreadsheets import read_csv
+
+log = logging.getLogger(__name__)
 
 PUBLISHED = Path(__file__).parents[2] / "reports" / "standard.csv"
 
@@ -34,7 +37,12 @@ def load(*sources: str | Path) -> Results:
 
 
 def _located(path: Path) -> Path:
-    return PUBLISHED if str(path).lower() == PUBLISHED.stem and not path.exists() else path
+    if str(path).lower() != PUBLISHED.stem:
+        return path
+    if not path.exists():
+        return PUBLISHED
+    log.warning("Reading your own %s. The published table is %s.", path.absolute(), PUBLISHED)
+    return path
 
 
 def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:

@@ -118,7 +118,9 @@ CLAIMS = [
         "Linear in the size of the swarm (Table 1).",
         "target",
         "The power of N by which training grows from 16 agents to 64, and the cost of one agent's "
-        "decision. With local observations, this is partly a property of the task.",
+        "decision. With local observations, this is partly a property of the task. Time grows "
+        "faster if a batch is not taken in parts that fit the cache, which we added after a first "
+        "timing of these seeds.",
         [
             _exponent("training FLOPs", "train_flops", 1.1),
             _exponent("training time", "train_seconds", 1.25),

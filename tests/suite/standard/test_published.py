@@ -58,8 +58,9 @@ def test_a_rows_command_gives_a_row_that_passes_the_gate(published, tmp_path, mo
     assert (verdict.passed, verdict.compared) == (True, 2)
 
 
-def test_a_table_of_the_users_own_goes_before_the_published_one(tmp_path, monkeypatch):
+def test_a_table_of_the_users_own_goes_before_the_published_one(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     with (REPORTS / "standard.csv").open(encoding="utf-8") as table:
         Path("standard").write_text(next(table) + next(table), "utf-8")
     assert len(load("standard").rows) == 1
+    assert "your own" in caplog.text
