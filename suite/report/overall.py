@@ -78,19 +78,14 @@ def contests(boards: list[Board]) -> list[Contest]:
             for league in standing.leagues:
                 for group in league.groups:
                     entered[group.name][f"{standing.title}, {compact(league.budget)} steps"] = group
-    alike = defaultdict(list)
-    for name, groups in entered.items():
-        alike[tuple(groups)].append(name)
-
-    def size(tasks: tuple[str, ...]) -> int:
-        return len(tasks) * sum(len(names) for own, names in alike.items() if {*own} >= {*tasks})
-
+    offered = dict.fromkeys(tuple(groups) for groups in entered.values() if len(groups) > 1)
+    candidates = [_contest(tasks, entered) for tasks in offered]
     found: list[Contest] = []
-    for tasks in sorted((tasks for tasks in alike if len(tasks) > 1), key=size, reverse=True):
-        shown = any(alike[tasks][0] in contest.entrants for contest in found)
-        if not shown and len(found) < MOST_CONTESTS:
-            found.append(_contest(tasks, entered))
-    return found
+    for contest in sorted(candidates, key=lambda c: len(c.tasks) * len(c.entrants), reverse=True):
+        new = set(contest.entrants).difference(*(earlier.entrants for earlier in found))
+        if any(len(entered[name]) == len(contest.tasks) for name in new):
+            found.append(contest)
+    return found[:MOST_CONTESTS]
 
 
 def _contest(tasks: tuple[str, ...], entered: dict[str, dict[str, Group]]) -> Contest:
