@@ -23,17 +23,18 @@ def load(*sources: str | Path) -> Results:
     "standard" is the published leaderboard's table, unless a file or a folder has that name.
     """
     paths = [_located(Path(source)) for source in sources]
-    tables = [read_csv(path) for path in paths if path.is_file()]
+    tables = [read_csv(path) for path in paths if path.is_file() and path != PUBLISHED]
+    published = [read_csv(path) for path in paths if path == PUBLISHED]
     found = []
     for folder in (Folder(path) for path in paths if not path.is_file()):
         if not folder.exists:
             problem = "holds no results" if folder.path.is_dir() else "is not a folder or a file"
             raise InputError(f"{folder.path} {problem}")
         found += [(folder, entry) for entry in folder.entries()]
-    if not (found or tables):
+    if not (found or tables or published):
         raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
     entries = _merged(found) if len(paths) > 1 else found
-    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables)
+    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables, published)
 
 
 def _located(path: Path) -> Path:

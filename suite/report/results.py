@@ -17,7 +17,8 @@ from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.rows import arranged, build_rows
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
-_ROW_KEYS = ["task", "variant", "train_n", "label", "seed", "run", "shift", "split", "budget"]
+_SETTING = ["task", "variant", "train_n"]
+_ROW_KEYS = [*_SETTING, "label", "seed", "run", "shift", "split", "budget"]
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,32 @@ class Results:
     entries: list[tuple[Folder, Entry]]
     tables: list[pd.DataFrame] = field(default_factory=list)
     """Exported rows, which have no episodes, curves or policies."""
+    published: list[pd.DataFrame] = field(default_factory=list)
+    """The package's own rows, likewise."""
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row for each task, agent configuration, seed and deploy condition."""
-        if not self.tables:
+        if not (self.tables or self.published):
             return build_rows(self.entries)
-        parts = [build_rows(self.entries)] * bool(self.entries) + self.tables
-        rows = pd.concat(parts, ignore_index=True).drop_duplicates(_ROW_KEYS, ignore_index=True)
-        return arranged(rows)
+        rows = pd.concat(self._own + self.published, ignore_index=True)
+        return arranged(rows.drop_duplicates(_ROW_KEYS, ignore_index=True))
+
+    @cached_property
+    def _own(self) -> list[pd.DataFrame]:
+        return [build_rows(self.entries)] * bool(self.entries) + self.tables
 
     @cached_property
     def leaderboard(self) -> Leaderboard:
         return Leaderboard(self.rows)
+
+    @cached_property
+    def own_leaderboard(self) -> Leaderboard:
+        """Without the published rows of settings that the user has not trained on."""
+        if not (self.published and self._own):
+            return self.leaderboard
+        settings = pd.concat(part[_SETTING] for part in self._own).drop_duplicates()
+        return Leaderboard(self.rows.merge(settings))
 
     def matrices(self, measure: str = "normalised", tasks: Sequence[str] = ()) -> Matrices:
         """Scores as trained, as rliable takes them: for each agent, an array (runs, tasks)."""

@@ -16,15 +16,17 @@ _SPARE = "Act FLOPs", "Worst tenth there", "Worst seed", "Worst tenth", "Normali
 
 def print_leaderboard(results: Results) -> None:
     """The answers come last, where a terminal leaves them in view."""
-    console, leaderboard = Console(markup=False, emoji=False, highlight=False), results.leaderboard
+    console = Console(markup=False, emoji=False, highlight=False)
+    leaderboard = results.own_leaderboard
     if not console.is_terminal:
         console.width = 200
-    for table in leaderboard.tables[:MOST_TABLES]:
+    shown = leaderboard.tables[:MOST_TABLES]
+    for table in shown:
         console.print(_drawn(_narrowed(table, console.width)))
         hidden = len(table.lines) - MOST_LINES
         if note := table.note + f" The report has {hidden:,} more lines." * (hidden > 0):
             console.print(note.strip(), "", sep="\n", style="dim")
-    if (hidden := len(leaderboard.tables) - MOST_TABLES) > 0:
+    if (hidden := len(results.leaderboard.tables) - len(shown)) > 0:
         console.print(f"The report has {hidden:,} more tables.")
     console.print(METHOD, "", sep="\n", style="dim")
     for title, answer in leaderboard.answers[:MOST_TABLES]:

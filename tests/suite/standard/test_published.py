@@ -1,5 +1,6 @@
 """The committed table, the pages that are made from it, and its use as a baseline."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from shiftbench.suite.cli import app
 from shiftbench.suite.planning import plan
 from shiftbench.suite.records import describe
 from shiftbench.suite.report.markdown import to_markdown
+from shiftbench.suite.report.spreadsheets import to_csv
+from shiftbench.suite.report.terminal import print_leaderboard
 from shiftbench.suite.standard.verdict_page import to_verdict_page
 
 REPORTS = Path(__file__).parents[3] / "reports"
@@ -43,6 +46,16 @@ def test_all_agents_meet_a_condition_on_the_same_episodes(published):
     """Otherwise they would rank apart, and the verdicts would compare unlike things."""
     conditions = published.rows.groupby(["task", "variant", "train_n", "shift"])
     assert conditions.episodes.nunique().max() == 1
+
+
+def test_beside_a_users_rows_the_terminal_shows_only_their_settings(published, tmp_path, capsys):
+    mine = published.rows.query("task == 'target' and train_n == 64 and label == 'vdn'")
+    (tmp_path / "mine.csv").write_bytes(to_csv(mine.assign(label="Mine")))
+    print_leaderboard(load("standard", tmp_path / "mine.csv"))
+    printed = capsys.readouterr().out
+    assert set(re.findall(r"(\w+) v\d+, N = (\d+)", printed)) == {("target", "64")}
+    assert all(word in printed for word in ["Mine", "skarl", "more tables"])
+    assert "pendulum" not in printed
 
 
 def test_the_reports_stay_under_20_mb():
