@@ -15,8 +15,8 @@ from shiftbench import make_task
 from shiftbench.suite.catalogue import agent_class, installed
 from shiftbench.suite.cost import blank_iteration
 from shiftbench.suite.interfaces import Learner
+from tests.randomness import KEY
 
-KEY = jax.random.key(0, impl="philox4x32")
 LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name), Learner)]
 
 # Settings under which an option comes into play.

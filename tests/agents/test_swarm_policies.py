@@ -8,20 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from shiftbench import make_task
 from shiftbench.agents.mfrl import mean_action
 from shiftbench.suite.catalogue import agent_class
 from shiftbench.suite.flops import count_flops
 from shiftbench.suite.planning import configure
+from tests.randomness import KEY, generators
 
-KEY = jax.random.key(0, impl="philox4x32")
 VARIANTS = {
     **{name: (name, {}) for name in ["skarl", "vdn", "qmix", "qplex", "mfrl", "deepsets", "mappo"]},
     "skarl, whole swarm": ("skarl", {"neighbours": "swarm"}),
 }
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 
 
 @cache

@@ -13,6 +13,7 @@ from shiftbench.suite.collection import collect, idle_actors
 from shiftbench.suite.environment import Environment
 from shiftbench.suite.interfaces import Box, Discrete, Obs, Outcome, Spec, Task
 from shiftbench.suite.shifts import Shifts
+from tests.randomness import KEY
 
 OBS = Obs(jnp.ones((1, 1)), jnp.ones((1, 1, 2)), jnp.ones((1, 1), bool), jnp.ones((1, 1)))
 
@@ -65,23 +66,22 @@ def test_a_time_limit_is_bootstrapped_and_a_termination_is_not(name):
     options, value = PROBES[name]
     agent = agent_class(name).parse(options | {"gamma": 0.5})
     task = Treadmill(discrete=name not in ("advanced-ac", "sac"))
-    env, key = Environment(task, Shifts(), 1), jax.random.key(0, impl="philox4x32")
+    env = Environment(task, Shifts(), 1)
 
     @jax.jit
     def learned_value(terminates):
         def iterate(index, carry):
-            step_key = jax.random.fold_in(key, index)
+            step_key = jax.random.fold_in(KEY, index)
             actors, rollout, _ = collect(step_key, env, agent, *carry)
             ends = {
                 "terminated": rollout.done & terminates,
                 "truncated": rollout.done & ~terminates,
             }
-            return agent.update(step_key, carry[0], replace(rollout, **ends), index / 200)[
-                0
-            ], actors
+            state, _ = agent.update(step_key, carry[0], replace(rollout, **ends), index / 200)
+            return state, actors
 
-        state = agent.init(key, task.spec)
-        state, _ = jax.lax.fori_loop(0, 200, iterate, (state, idle_actors(key, env, agent, state)))
+        state = agent.init(KEY, task.spec)
+        state, _ = jax.lax.fori_loop(0, 200, iterate, (state, idle_actors(KEY, env, agent, state)))
         return value(agent, state)
 
     np.testing.assert_allclose(learned_value(False), 1 / (1 - 0.5), atol=0.05)

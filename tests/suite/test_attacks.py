@@ -12,9 +12,9 @@ from shiftbench.suite.attacks import Attack, Victim
 from shiftbench.suite.collection import collect, idle_actors
 from shiftbench.suite.environment import Environment
 from shiftbench.suite.shifts import Shifts
+from tests.randomness import KEY
 
 N, WIDTH, RADIUS = 200, 6, 0.1
-KEY = jax.random.key(0, impl="philox4x32")
 WEIGHTS = np.array([1.0, -2, 3, -1, 0.5, 2])
 READINGS = 0.3 * np.random.default_rng(0).normal(size=(N, WIDTH)).astype(np.float32)
 REACH = RADIUS * np.abs(WEIGHTS).sum()

@@ -16,8 +16,7 @@ from shiftbench.suite.environment import Environment
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.interfaces import Discrete, Learner, Outcome, Policy, Spec, Task
 from shiftbench.suite.shifts import Shifts
-
-KEY = jax.random.key(0, impl="philox4x32")
+from tests.randomness import KEY
 
 
 class Count(Task):

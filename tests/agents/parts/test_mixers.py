@@ -5,15 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from shiftbench.agents.parts.mixers import make_mixer
 from shiftbench.suite.interfaces import Discrete, Spec
+from tests.randomness import generators
 
 SPEC = Spec(n_agents=3, actions=Discrete(3), own_width=2, horizon=1, test_horizon=1)
 JOINT_ACTIONS = np.array(list(product(range(3), repeat=3)))
 MIXERS = {name: make_mixer(name, jax.random.key(0), SPEC, 8) for name in ("vdn", "qmix", "qplex")}
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 
 
 def case(name, random):

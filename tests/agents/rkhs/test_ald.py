@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from shiftbench.agents.rkhs.ald import Sparse, sparsify
 from shiftbench.agents.rkhs.kernels import mahalanobis_gram
+from tests.randomness import generators
 
 PRECISION = np.array([1.0, 3.0])
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 refresh = jax.jit(sparsify)
 
 

@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 
 from shiftbench.agents.rkhs.embedding import KernelFunctions, embed, embed_others
 from shiftbench.agents.rkhs.kernels import Gaussian, Polynomial
+from tests.randomness import generators
 
 KERNELS = Gaussian(0.7), Polynomial(3)
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 
 
 def functions(random):

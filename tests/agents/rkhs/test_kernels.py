@@ -14,6 +14,7 @@ from shiftbench.agents.rkhs.kernels import (
     Sigmoid,
     mahalanobis_gram,
 )
+from tests.randomness import generators
 
 DEFINITE = [Gaussian(0.5), Gaussian(2), Polynomial(1), Polynomial(3), Laplacian(), Linear()]
 points = arrays(float, (7, 3), elements=st.floats(-1, 1))
@@ -42,9 +43,8 @@ def test_mahalanobis_gram_matches_scipy_and_is_positive_semidefinite(x, y, preci
 
 
 @pytest.mark.parametrize("kernel", [*DEFINITE, Sigmoid()], ids=repr)
-@given(seed=st.integers(0, 2**16))
-def test_expand_matches_the_gram_matrix_and_its_finite_difference(kernel, seed):
-    random = np.random.default_rng(seed)
+@given(random=generators)
+def test_expand_matches_the_gram_matrix_and_its_finite_difference(kernel, random):
     z, alpha, x, dx = (
         jnp.array(random.uniform(-1, 1, shape)) for shape in [(5, 3), (5, 2), (3, 6), (3, 6)]
     )

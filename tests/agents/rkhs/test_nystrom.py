@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from shiftbench.agents.rkhs.kernels import Gaussian, Polynomial
 from shiftbench.agents.rkhs.landmarks import SELECT, herding, kmeans, leverage, uniform
 from shiftbench.agents.rkhs.nystrom import project
-
-generators = st.integers(0, 2**16).map(np.random.default_rng)
+from tests.randomness import generators
 
 
 def problem(random, n=12):

@@ -5,11 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from shiftbench import rkhs_shap
+from tests.randomness import generators
 
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 explain = jax.jit(rkhs_shap, static_argnames=["method", "nodes", "pairs"])
 both = pytest.mark.parametrize("method", ["kme", "cme"])
 

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from shiftbench.suite.tasks.swarm.neighbours import ALL_PAIRS_UP_TO, nearest
 from shiftbench.suite.tasks.swarm.physics import survey
+from tests.randomness import generators
 
-LARGE = ALL_PAIRS_UP_TO + 189
-"""It fills neither its last tile nor its last batch of tiles."""
+LARGE = 2 * ALL_PAIRS_UP_TO + 129
+"""Three batches of tiles. It fills neither its last tile nor its last batch."""
 LAYOUTS = {
     "uniform": lambda random, n: random.uniform(-10, 10, (n, 2)),
     "crowd": lambda random, n: random.normal(0, 0.2, (n, 2)),
@@ -21,7 +22,6 @@ LAYOUTS = {
     "line": lambda random, n: random.uniform(-20, 20, (n, 1)) * [0, 1],
     "stragglers": lambda random, n: random.standard_cauchy((n, 2)).clip(-20, 20),
 }
-generators = st.integers(0, 2**16).map(np.random.default_rng)
 jit_survey, jit_nearest = jax.jit(survey), jax.jit(nearest, static_argnums=2)
 
 

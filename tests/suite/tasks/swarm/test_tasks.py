@@ -8,13 +8,14 @@ from shiftbench import make_task
 from shiftbench.agents.references import Idle, Script
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.shifts import Shifts
+from tests.randomness import KEY
 
 NAMES = ["move", "target", "coverage", "line"]
 STAY, LEFT, RIGHT = 0, 1, 2
 
 
 def layouts(name, count=200, **options):
-    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), count)
+    keys = jax.random.split(KEY, count)
     return map(np.asarray, jax.jit(jax.vmap(make_task(name, **options).place))(keys))
 
 
