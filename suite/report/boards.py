@@ -192,6 +192,6 @@ def _standing(title: str, groups: list[Group]) -> Standing:
     leagues = []
     for steps, alike in groupby(sorted(agents, key=order), budget):
         members = list(alike)
-        whole = [group.summary["return"] for group in members if not group.failed]
+        whole = [group.seeds["return"] for group in members if not group.failed]
         leagues.append(League(steps, members, tied_ranks(whole)))
     return Standing(title, leagues, sorted((g for g in groups if g.is_reference), key=order))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 FEWEST_SEEDS = 3
 RESAMPLES = 1000
@@ -16,6 +16,12 @@ class Sample(NamedTuple):
     mean: Any
     deviation: Any
     count: Any
+
+    @staticmethod
+    def of(seeds: np.ndarray) -> "Sample":
+        """Along the last axis."""
+        count = seeds.shape[-1]
+        return Sample(seeds.mean(-1), seeds.std(-1, ddof=1) if count > 1 else np.nan, count)
 
 
 def half_width(sample: Sample) -> Any:
@@ -40,22 +46,42 @@ def welch(first: Sample, second: Sample) -> tuple[float, float]:
     return np.sqrt(a + b), (a + b) ** 2 / (a**2 / (first.count - 1) + b**2 / (second.count - 1))
 
 
-def tied_ranks(ordered: Sequence[Sample]) -> list[int]:
-    """Going down the order, a sample shares the rank above unless it differs from its holder.
+def tied_ranks(ordered: Sequence[np.ndarray]) -> list[int]:
+    """Going down the order, an agent's seeds share the rank above unless they are worse.
 
-    Two differ by Welch's test at 5% divided by the number of comparisons, or if their own
-    intervals do not meet.
+    They are held against that rank's best mean, and against its highest lower bound, so that one
+    noisy agent cannot tie all the others together.
     """
     level, ranks = 0.05 / max(len(ordered) - 1, 1), list[int]()
+    samples = [Sample.of(seeds) for seeds in ordered]
+    margins = [half_width(sample) for sample in samples]
+    floors = np.nan_to_num(np.subtract([each.mean for each in samples], margins), nan=-np.inf)
 
-    def differ(first: Sample, second: Sample) -> bool:
-        apart = abs(first.mean - second.mean) > half_width(first) + half_width(second)
-        return apart or welch_p(first, second) < level
+    def beats(first: int, second: int) -> bool:
+        return (
+            floors[first] > samples[second].mean + margins[second]
+            or welch_p(samples[first], samples[second]) < level
+            or outranks(ordered[first], ordered[second])
+        )
 
-    for place, sample in enumerate(ordered, 1):
-        tied = ranks and not differ(ordered[ranks[-1] - 1], sample)
-        ranks.append(ranks[-1] if tied else place)
+    best = surest = 0
+    for place in range(len(ordered)):
+        if beats(best, place) or beats(surest, place):
+            best = surest = place
+        elif floors[place] > floors[surest]:
+            surest = place
+        ranks.append(best + 1)
     return ranks
+
+
+def outranks(first: np.ndarray, second: np.ndarray) -> bool:
+    """By Mann and Whitney's test at 1%, in its normal form.
+
+    Seeds that run away widen their own variance so much that no test of means can see them.
+    """
+    n, m = len(first), len(second)
+    error = np.sqrt((n + m + 1) / (12 * n * m))
+    return min(n, m) >= FEWEST_SEEDS and improvement([first], [second]) > 0.5 + ndtri(0.995) * error
 
 
 def interquartile_mean(values: np.ndarray, weights: np.ndarray) -> Any:

@@ -38,12 +38,12 @@ class Runs:
 
 
 def mean(seeds: pd.Series) -> Interval:
-    return _around(seeds.mean(), half_width(_sample(seeds)))
+    return _around(seeds.mean(), half_width(Sample.of(seeds.to_numpy())))
 
 
 def difference(first: pd.Series, second: pd.Series) -> Interval:
     """Of the means, by Welch's method."""
-    error, freedom = welch(_sample(first), _sample(second))
+    error, freedom = welch(Sample.of(first.to_numpy()), Sample.of(second.to_numpy()))
     return _around(first.mean() - second.mean(), stdtrit(freedom, 0.975) * error)
 
 
@@ -57,10 +57,6 @@ def spread_ratio(first: pd.Series, second: pd.Series) -> Interval:
     random = np.random.default_rng(0)
     above, below = (random.choice(x, (RESAMPLES, len(x))).std(1) for x in (first, second))
     return Interval(first.std() / second.std(), *np.quantile(above / below, [0.025, 0.975]))
-
-
-def _sample(seeds: pd.Series) -> Sample:
-    return Sample(seeds.mean(), seeds.std(), len(seeds))
 
 
 def _around(centre: float, margin: float) -> Interval:

@@ -8,10 +8,6 @@ from shiftbench.suite.report import statistics
 from shiftbench.suite.report.statistics import Sample
 
 
-def sample(values):
-    return Sample(values.mean(-1), values.std(-1, ddof=1), values.shape[-1])
-
-
 def draw(noise, shape, random):
     """Mean 0 and deviation 1. The skewed kind has a long tail of poor seeds."""
     return random.normal(size=shape) if noise == "normal" else 1 - random.exponential(size=shape)
@@ -20,8 +16,8 @@ def draw(noise, shape, random):
 def test_estimates_equal_scipys():
     first, second = np.array([1.0, 2, 4, 8]), np.array([0.0, 1, 0.5, 2, 2, 9, -3, 1])
     upper = stats.ttest_1samp(first, 0).confidence_interval().high
-    assert first.mean() + statistics.half_width(sample(first)) == pytest.approx(upper)
-    assert statistics.welch_p(sample(first), sample(second)) == pytest.approx(
+    assert first.mean() + statistics.half_width(Sample.of(first)) == pytest.approx(upper)
+    assert statistics.welch_p(Sample.of(first), Sample.of(second)) == pytest.approx(
         stats.ttest_ind(first, second, equal_var=False).pvalue
     )
     assert statistics.iqm_interval(np.split(second, 2))[0] == pytest.approx(
@@ -46,7 +42,7 @@ def test_pareto_front():
 @pytest.mark.parametrize(("noise", "least"), [("normal", 0.93), ("skewed", 0.85)])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_coverage_of_the_mean(noise, least, seeds):
-    found = sample(draw(noise, (20_000, seeds), np.random.default_rng(0)))
+    found = Sample.of(draw(noise, (20_000, seeds), np.random.default_rng(0)))
     covered = np.mean(np.abs(found.mean) <= statistics.half_width(found))
     print(f"mean, {noise}, {seeds} seeds: {covered:.3f}")
     assert least <= covered < 0.96
@@ -66,7 +62,31 @@ def test_coverage_of_the_iqm(means, seeds, noise, least, trials):
     assert covered >= least
 
 
-def test_equal_agents_rarely_get_a_sole_leader():
-    scores = np.random.default_rng(0).normal(size=(500, 4, 5))
-    ranks = [statistics.tied_ranks(sorted(map(sample, agents), reverse=True)) for agents in scores]
-    assert np.mean([each.count(1) == 1 for each in ranks]) < 0.05
+@pytest.mark.parametrize("noise", ["normal", "skewed"])
+@pytest.mark.parametrize(("agents", "seeds"), [(2, 5), (4, 5), (7, 5), (7, 20)])
+def test_equal_agents_rarely_get_a_sole_leader(agents, seeds, noise):
+    scores = draw(noise, (1000, agents, seeds), np.random.default_rng(0))
+    ranks = [statistics.tied_ranks(sorted(each, key=np.mean, reverse=True)) for each in scores]
+    alone, split = np.mean([(each.count(1) == 1, each[-1] > 1) for each in ranks], 0)
+    print(f"{agents} agents, {noise}, {seeds} seeds: a sole leader {alone}, any split {split}")
+    assert alone < 0.06
+    assert split < 0.03 * agents
+
+
+def test_a_noisy_leader_does_not_tie_the_others_together():
+    noise = np.array([-1.0, 0, 1])
+    assert statistics.tied_ranks([10 + 9 * noise, 9 + noise / 10, 5 + noise / 10]) == [1, 1, 3]
+
+
+def test_seeds_that_run_away_do_not_tie_by_their_own_variance():
+    steady, runaway = np.linspace(-10, -9, 5), -np.logspace(2, 8, 5)
+    assert statistics.welch_p(Sample.of(steady), Sample.of(runaway)) > 0.3
+    assert statistics.tied_ranks([steady, runaway]) == [1, 2]
+
+
+@pytest.mark.parametrize("lead", np.linspace(0, 2, 9))
+def test_the_rank_test_equals_scipys(lead):
+    first, second = np.random.default_rng(0).normal(size=(2, 20))
+    first = first[:12] + lead
+    found = stats.mannwhitneyu(first, second, False, "greater", method="asymptotic")
+    assert statistics.outranks(first, second) == (found.pvalue < 0.005)
