@@ -32,20 +32,26 @@ def test_the_pages_are_those_of_the_table(published):
     assert to_verdict_page(published.rows) == (REPORTS / "verdicts.md").read_text("utf-8")
 
 
-def test_each_line_has_all_the_seeds_and_conditions_that_the_set_plans(published):
+def test_it_has_every_line_seed_and_condition_that_the_set_plans(published):
     planned = {}
     for entry in plan("standard"):
         variant = describe({k: v for k, v in entry.variant.items() if k != "n_agents"})
         line = planned.setdefault((entry.config.task, variant, entry.train_n, entry.label), {})
         line[entry.seed] = len(entry.conditions)
-    for line, rows in published.rows.groupby(["task", "variant", "train_n", "label"]):
-        assert rows.seed.value_counts().to_dict() == planned[line]
+    lines = published.rows.groupby(["task", "variant", "train_n", "label"])
+    assert {line: rows.seed.value_counts().to_dict() for line, rows in lines} == planned
 
 
 def test_all_agents_meet_a_condition_on_the_same_episodes(published):
     """Otherwise they would rank apart, and the verdicts would compare unlike things."""
     conditions = published.rows.groupby(["task", "variant", "train_n", "shift"])
     assert conditions.episodes.nunique().max() == 1
+
+
+def test_both_parts_on_ant_deploy_alike():
+    """They differ in their seeds alone, so each has its own list of conditions."""
+    (sac, *_), (other, *_) = plan("standard-ant-sac"), plan("standard-locomotion", tasks=["ant"])
+    assert sac.conditions == other.conditions
 
 
 def test_beside_a_users_rows_the_terminal_shows_only_their_settings(published, tmp_path, capsys):
