@@ -44,7 +44,7 @@ publish: $(VENV)/.dev ## Run PART of the leaderboard, and put it in reports/
 pictures: $(VENV)/.installed ## Draw the README's GIF, and its picture of the page with Chromium
 	$(BIN)/shiftbench run standard-swarm-16 --task target --agent skarl --set 'seeds=[120]' --out results/pictures
 	$(BIN)/shiftbench render results/pictures --set n_agents=256 --out docs/images/swarm.gif
-	chromium --headless --no-sandbox --hide-scrollbars --window-size=1200,1175 --screenshot=docs/images/leaderboard.png reports/index.html
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1200,1235 --screenshot=docs/images/leaderboard.png reports/index.html
 
 options: $(VENV)/.dev ## Write the reference of options again
 	$(BIN)/python docs/options.py > docs/options.md

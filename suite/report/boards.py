@@ -142,14 +142,17 @@ def natural(text: str) -> list[Any]:
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def boards(rows: pd.DataFrame) -> list[Board]:
+def boards(rows: pd.DataFrame, published: frozenset[str]) -> list[Board]:
+    """`published` holds the configurations of the package's own table."""
     rows = rows.reindex(columns=rows.columns.union(MEASURES))
     rows[MEASURES] = rows[MEASURES].apply(pd.to_numeric, errors="coerce").astype(float)
     rows[["budget", "train_steps"]] = rows[["budget", "train_steps"]].astype(float)
     rows["machine"] = machines(rows)
     # Labels are told apart where one stands for several configurations, which are never pooled.
     mixed = rows.groupby([*_COMPARABLE, "train_n", "label"]).config.transform("nunique") > 1
-    rows["name"] = rows.label.where(~mixed, rows.label + " #" + rows.config.astype(str).str[:6])
+    digests = " #" + rows.config.astype(str).str[:6]
+    marks = digests.mask(rows.config.isin(published), " (published)")
+    rows["name"] = rows.label.where(~mixed, rows.label + marks)
 
     keys = [*_COMPARABLE, "name", "train_n", "shift", "episodes"]
     grouped = rows.groupby(keys, sort=False)

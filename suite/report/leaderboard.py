@@ -21,10 +21,11 @@ METHOD = (
 @dataclass(frozen=True)
 class Leaderboard:
     rows: pd.DataFrame
+    published: frozenset[str] = frozenset()
 
     @cached_property
     def boards(self) -> list[Board]:
-        return boards(self.rows)
+        return boards(self.rows, self.published)
 
     @cached_property
     def contests(self) -> list[Contest]:

@@ -1,7 +1,7 @@
 """Results as pandas tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +45,7 @@ class Results:
 
     @cached_property
     def leaderboard(self) -> Leaderboard:
-        return Leaderboard(self.rows)
+        return Leaderboard(self.rows, frozenset().union(*(part.config for part in self.published)))
 
     @cached_property
     def own_leaderboard(self) -> Leaderboard:
@@ -53,7 +53,7 @@ class Results:
         if not (self.published and self._own):
             return self.leaderboard
         settings = pd.concat(part[_SETTING] for part in self._own).drop_duplicates()
-        return Leaderboard(self.rows.merge(settings))
+        return replace(self.leaderboard, rows=self.rows.merge(settings))
 
     def matrices(self, measure: str = "normalised", tasks: Sequence[str] = ()) -> Matrices:
         """Scores as trained, as rliable takes them: for each agent, an array (runs, tasks)."""

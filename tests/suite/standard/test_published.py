@@ -64,6 +64,13 @@ def test_beside_a_users_rows_the_terminal_shows_only_their_settings(published, t
     assert "pendulum" not in printed
 
 
+def test_a_users_other_configuration_of_our_agent_is_told_from_ours(published, tmp_path):
+    mine = published.rows.query("task == 'lqr' and label == 'ppo'")
+    (tmp_path / "mine.csv").write_bytes(to_csv(mine.assign(config="abcdef", run="mine")))
+    (board,) = load(tmp_path / "mine.csv", "standard").own_leaderboard.boards
+    assert {"ppo #abcdef", "ppo (published)", "sac"} <= {group.name for group in board.groups}
+
+
 def test_the_reports_stay_under_20_mb():
     assert sum(path.stat().st_size for path in REPORTS.rglob("*")) < 20e6
 
