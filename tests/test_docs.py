@@ -14,7 +14,7 @@ from shiftbench.suite.planning import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")])
-LONG_STUDIES = {"scenarios.md", "your-own.md"}
+LONG_STUDIES = {"README.md", "scenarios.md", "your-own.md"}
 
 
 def blocks(page, language):
