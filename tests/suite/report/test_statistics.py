@@ -69,7 +69,7 @@ def test_equal_agents_rarely_get_a_sole_leader(agents, seeds, noise):
     ranks = [statistics.tied_ranks(sorted(each, key=np.mean, reverse=True)) for each in scores]
     alone, split = np.mean([(each.count(1) == 1, each[-1] > 1) for each in ranks], 0)
     print(f"{agents} agents, {noise}, {seeds} seeds: a sole leader {alone}, any split {split}")
-    assert alone < 0.06
+    assert alone < 0.05
     assert split < 0.03 * agents
 
 
