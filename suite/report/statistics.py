@@ -66,7 +66,7 @@ def tied_ranks(ordered: Sequence[np.ndarray]) -> list[int]:
 
     best = surest = 0
     for place in range(len(ordered)):
-        if beats(best, place) or beats(surest, place):
+        if any(beats(rival, place) for rival in {best, surest}):
             best = surest = place
         elif floors[place] > floors[surest]:
             surest = place
