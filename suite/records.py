@@ -56,11 +56,13 @@ class RunConfig(Record):
     steps: int | None
     """The budget; None for an agent that does not train."""
     source: str
-    """A digest of all the source files that the run executes."""
+    """A digest of the code that the run executes, and of the files that users' code reads."""
+    task_source: str = ""
+    """The part of `source` that is a user's task. A built-in task has its version instead."""
 
     @cached_property
     def id(self) -> str:
-        return digest(self.model_dump())
+        return digest(self.model_dump(exclude={"task_source"}))
 
 
 class Condition(Record):
@@ -79,7 +81,7 @@ class Condition(Record):
 
     @cached_property
     def slot(self) -> str:
-        """A table has one row for each slot, whatever the number of episodes."""
+        """What conditions share if they differ in their number of episodes alone."""
         return digest(self.task_options, self.shifts, self.split)
 
 
@@ -109,7 +111,7 @@ class Entry(Stored):
 
     def including(self, later: "Entry") -> "Entry":
         """The later entry of the same run, with this one's conditions too."""
-        conditions = {each.slot: each for each in [*self.conditions, *later.conditions]}
+        conditions = {each.id: each for each in [*self.conditions, *later.conditions]}
         named = dict.fromkeys(self.named_settings + later.named_settings)
         merged = {"conditions": list(conditions.values()), "named_settings": list(named)}
         return later.model_copy(update=merged)
@@ -146,6 +148,8 @@ class Run(Stored):
     machine: Machine
     cost: TrainingCost | None = None
     observation_names: list[str]
+    attack: str | None = None
+    """The method that an attack in training used."""
 
 
 class Deployment(Stored):
@@ -158,6 +162,8 @@ class Deployment(Stored):
     act_flops: float | None
     act_seconds: float | None
     machine: Machine
+    attack: str | None = None
+    """The method that an attack used. A policy with no gradient is searched, whatever was asked."""
 
 
 class Failure(Stored):
