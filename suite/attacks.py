@@ -12,8 +12,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from shiftbench.suite import streams
 from shiftbench.suite.disturbances import Strength, bounded
 from shiftbench.suite.interfaces import Obs, Policy, Spec
+from shiftbench.suite.streams import Role
 
 Change = Float[Array, "N F"]
 """Of each agent's readings, in units of the ball's radius."""
@@ -58,12 +60,23 @@ class Attack(eqx.Module):
                 return _regret(clean, answer(change))
             return _displacement(self.spec, clean, answer(change))
 
-        smooth = victim.policy.differentiable and (valued or not self.spec.discrete)
-        climb = self._ascend if self.by_gradient and smooth else self._search
+        climb = self._ascend if self.method(victim.policy) == "pgd" else self._search
         corner = jax.random.rademacher(start_key, rows.shape, float)
         starts = jnp.stack([corner, -corner])
         changes, harms = jax.lax.map(lambda start: climb(search_key, harm, start), starts)
         return restore(rows + self.radius * _worse(*zip(changes, harms, strict=True))[0])
+
+    def method(self, policy: Policy) -> str:
+        """The method that is used on a policy: one that has no gradient is always searched."""
+
+        def values() -> Array | None:
+            memory = policy.initial_memory(self.spec.n_agents)
+            return policy.action_values(streams.key(0, Role.POLICY), memory, self.spec.blank_obs())
+
+        smooth = self.by_gradient and policy.differentiable
+        if smooth and self.spec.discrete:
+            smooth = jax.eval_shape(values) is not None
+        return "pgd" if smooth else "search"
 
     def _ascend(self, key: PRNGKeyArray, harm: Harm, start: Change) -> tuple[Change, Array]:
         """Projected steps along the gradient's sign (Madry et al., 2018)."""

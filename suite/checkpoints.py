@@ -1,6 +1,7 @@
 """Saves a run in progress now and then, so that it can carry on after any interruption."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,13 +26,15 @@ class Snapshot(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, path: Path, interval: float) -> None:
-        self.path, self._interval = path, interval
+    def __init__(
+        self, path: Path, interval: float, urgent: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.path, self._interval, self._urgent = path, interval, urgent
         self._due = time.monotonic() + interval
 
     def offer(self, snapshot: Snapshot) -> None:
-        """Saves it if the last one is old enough."""
-        if (began := time.monotonic()) < self._due:
+        """Saves it if the last one is old enough, or if the process is about to end."""
+        if (began := time.monotonic()) < self._due and not self._urgent():
             return
         leaves = jax.tree.leaves(snapshot.carry)
         arrays = {f"carry/{index}": _plain(leaf) for index, leaf in enumerate(leaves)}

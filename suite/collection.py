@@ -11,6 +11,9 @@ from shiftbench.suite.attacks import Victim
 from shiftbench.suite.environment import Environment, Episode, where
 from shiftbench.suite.interfaces import Learner, Outcome, Policy, Rollout, Task
 
+SHAPED_SHARE = 0.5
+"""The share of the budget over which a task's shaping reward fades, as in JaxMARL's IPPO."""
+
 
 class Actors(eqx.Module):
     """B episodes in progress and the policy's memory in each."""
@@ -25,17 +28,19 @@ class Finished(eqx.Module):
 
     count: Int[Array, ""]
     score: Float[Array, ""]
+    invalid: Bool[Array, ""]
+    """Whether any action was outside the action space."""
 
     @staticmethod
     def none() -> "Finished":
-        return Finished(jnp.zeros((), int), jnp.zeros(()))
+        return Finished(jnp.zeros((), int), jnp.zeros(()), jnp.array(False))
 
     @staticmethod
-    def among(score: Array, done: Array) -> "Finished":
-        return Finished(done.sum(), score.sum(where=done))
+    def among(score: Array, invalid: Array, done: Array) -> "Finished":
+        return Finished(done.sum(), score.sum(where=done), invalid.any())
 
     def __add__(self, other: "Finished") -> "Finished":
-        return Finished(self.count + other.count, self.score + other.score)
+        return jax.tree.map(jnp.add, self, other)
 
 
 class Decision(NamedTuple):
@@ -87,12 +92,16 @@ def record(
     episodes: Episode,
     outcome: Outcome,
     cut: Bool[Array, " B"],
+    progress: Array | float = 0.0,
 ) -> tuple[Actors, Rollout]:
     """The actors after a step, and that step of the rollout. `cut` marks time limits."""
+    reward = outcome.reward
+    if outcome.shaping is not None:
+        reward += jnp.maximum(1 - progress / SHAPED_SHARE, 0) * outcome.shaping
     step = Rollout(
         obs=actors.episodes.obs,
         action=decision.action,
-        reward=outcome.reward,
+        reward=reward,
         next_obs=episodes.obs,
         terminated=outcome.terminated,
         truncated=(cut | jax.vmap(agent.gives_up)(episodes.time, outcome.reward))
@@ -103,7 +112,12 @@ def record(
 
 
 def collect(
-    key: PRNGKeyArray, env: Environment, agent: Learner, state: PyTree, actors: Actors
+    key: PRNGKeyArray,
+    env: Environment,
+    agent: Learner,
+    state: PyTree,
+    actors: Actors,
+    progress: Array | float = 0.0,
 ) -> tuple[Actors, Rollout, Finished]:
     """One rollout. After an episode ends, the next step is the first of a new one."""
     task, (length, batch) = env.task, agent.rollout_shape(env.spec)
@@ -118,9 +132,10 @@ def collect(
         running = jax.lax.cond(actors.over.any(), restarted, lambda: actors)
         decision = decide(keys[2], agent, state, running)
         episodes, outcome = step_all(keys[3], env, agent.policy(state), running, decision)
-        moved, step = record(agent, running, decision, episodes, outcome, env.out_of_time(episodes))
-        return moved, (step, episodes.score)
+        cut = env.out_of_time(episodes)
+        moved, step = record(agent, running, decision, episodes, outcome, cut, progress)
+        return moved, (step, episodes.score, episodes.invalid)
 
     actors, history = jax.lax.scan(advance, actors, jax.random.split(key, (length, 4, batch)))
-    rollout, score = history
-    return actors, rollout, Finished.among(score, rollout.done)
+    rollout, score, invalid = history
+    return actors, rollout, Finished.among(score, invalid, rollout.done)

@@ -1,6 +1,5 @@
 """Compiles programs on first use, and times compiling apart from running."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,8 +7,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jaxtyping import PyTree
 from platformdirs import user_cache_path
+
+from shiftbench.suite.jax_settings import FLOAT32
 
 _KEPT = 96
 """Programs. A run under `robustness-swarm` uses about 70. Each takes hundreds of memory maps, of
@@ -21,15 +23,6 @@ _FASTER_ON_A_CPU: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 _programs: dict[Any, Callable[..., Any]] = {}
-
-
-def configure_jax() -> None:
-    """Settings for a process that trains and deploys."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("shiftbench") / "jax"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    # GPUs otherwise multiply in TF32, whose 10 bits are too few for the kernel solves.
-    jax.config.update("jax_default_matmul_precision", "highest")
 
 
 class Compiler:
@@ -54,13 +47,16 @@ class Compiler:
         def traced(arrays: list[Any], args: tuple[Any, ...]) -> Any:
             return function(jax.tree.unflatten(structure, eqx.combine(arrays, static)), *args)
 
+        @FLOAT32.applied()
+        def compiled(args: tuple[Any, ...]) -> Callable[..., Any]:
+            inputs, layout = jax.tree.flatten((arrays, args))
+            key = function, donate, structure, tuple(static), layout, *map(jax.typeof, inputs)
+            jitted = jax.jit(traced, donate_argnums=1 if donate else ())
+            return self._compiled(key, lambda: _compile(jitted.lower(arrays, args)))
+
         def call(*args: Any) -> Any:
             nonlocal program
-            if program is None:
-                inputs, layout = jax.tree.flatten((arrays, args))
-                key = function, donate, structure, tuple(static), layout, *map(jax.typeof, inputs)
-                jitted = jax.jit(traced, donate_argnums=1 if donate else ())
-                program = self._compiled(key, lambda: _compile(jitted.lower(arrays, args)))
+            program = program or compiled(args)
             return program(arrays, args)
 
         return call
@@ -84,6 +80,32 @@ class Compiler:
         return program
 
 
+@contextmanager
+def disk_cache() -> Iterator[None]:
+    """Keeps what is compiled inside on disk: in the user's own cache for JAX, or else in ours."""
+    before = jax.config.values
+    folder = before["jax_compilation_cache_dir"]
+    wanted = {
+        "jax_compilation_cache_dir": str(user_cache_path("shiftbench") / "jax")
+        if folder is None
+        else folder,
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+
+    def use(values: dict[str, Any]) -> None:
+        for name in wanted:
+            jax.config.update(name, values[name])
+        if folder is None:
+            reset_cache()
+
+    use(wanted)
+    try:
+        yield
+    finally:
+        use(before)
+
+
+@disk_cache()
 def _compile(lowered: jax.stages.Lowered) -> Callable[..., Any]:
     try:
         return lowered.compile(_FASTER_ON_A_CPU)

@@ -1,6 +1,7 @@
 """The settings that a scenario trains on, and the conditions that each is deployed under."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -14,6 +15,9 @@ from shiftbench.suite.records import Condition, Settings
 from shiftbench.suite.scenario import AgentTable, Budget, DeployTable, Scenario
 from shiftbench.suite.shifts import TRAINING_ONLY, UNSHIFTED, Shifts, refusal
 from shiftbench.suite.simulators import require_poolable
+from shiftbench.suite.sources import users_fingerprint
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Training:
             "task_version": self.task.version,
             "task_options": self.task.dump(),
             "shifts": self.shifts.changes(),
+            "task_source": users_fingerprint(type(self.task)),
         }
 
 
@@ -55,10 +60,13 @@ def trainings(scenario: Scenario) -> list[Training]:
     only = scenario.choice.tasks
     chosen = {at: name for at, name in names.items() if name in (only or options)}
     found = [each for at, name in chosen.items() for each in _expand(scenario, at, name, options)]
-    for place, deploy in scenario.deploy.items() if not only else ():
+    for place, deploy in scenario.deploy.items():
         with within(place):
             reached = scope(deploy, options)
-            _require_a_use(deploy, [each for each in found if each.name in reached])
+            met = [each for each in found if each.name in reached]
+            # The file's other tasks may have a key that the chosen ones lack.
+            required = scenario.overridden if reached - set(chosen.values()) else deploy.named
+            _require_a_use(deploy, met, required)
     return found
 
 
@@ -104,10 +112,14 @@ def _options(task: str, home: Path | None) -> list[str]:
     return [key for key, field in fields.items() if not field.exclude]
 
 
-def _require_a_use(table: DeployTable, reached: list[Training]) -> None:
-    for key in (key for key in table.named if key in UNSHIFTED):
-        if all(reasons := [refusal(key, each.task) for each in reached]):
-            raise InputError(f"{key} does not apply to {reached[0].name}: {reasons[0]}")
+def _require_a_use(table: DeployTable, reached: list[Training], required: Collection[str]) -> None:
+    """A key that none of the tasks has is an error if it is `required`, and is else skipped."""
+    for key in table.named if reached else ():
+        if not any(key in each.named for each in reached):
+            reason = refusal(key, reached[0].task) if key in UNSHIFTED else "it has no such option"
+            if key in required:
+                raise InputError(f"{key} does not apply to {reached[0].name}: {reason}")
+            log.warning("Skipped: %s does not apply to %s: %s.", key, reached[0].name, reason)
 
 
 def _expand(
@@ -122,14 +134,15 @@ def _expand(
             steps = Budget.take(settings) or scenario.steps
             task, shifts = build(name, settings, scenario.home)
             require_poolable(task, shifts)
-        applying = [key for key in settable if key in options[name] or not refusal(key, task)]
+        asked = (key for key in settable if key in named)
+        applying = [key for key in asked if key in options[name] or not refusal(key, task)]
         yield Training(
             name=name,
             task=task,
             shifts=shifts,
             steps=steps or task.default_steps,
             steps_swept="steps" in table.sweep,
-            named=[key for key in applying if key in named],
+            named=applying,
             conditions=_conditions(
                 scenario, name, settings, applying, deploys or {"": DeployTable()}
             ),

@@ -16,11 +16,13 @@ from shiftbench.suite.cost import blank_iteration
 from shiftbench.suite.evaluation import deploy
 from shiftbench.suite.folder import RunFolder
 from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Obs, Policy, Spec, Task
+from shiftbench.suite.jax_settings import FLOAT32
 from shiftbench.suite.policies import read_policy, save_policy
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.training import train
 
 
+@FLOAT32.applied()
 def check_agent(agent: Agent, task: str | BaseTask, *, run: bool = True) -> None:
     """Raises an AssertionError that names the first promise that the agent breaks on the task.
 
@@ -67,6 +69,7 @@ def _check_training(agent: Agent, task: BaseTask, steps: int) -> None:
     deploy(loaded, task, Shifts(), 0, 1)
 
 
+@FLOAT32.applied()
 def check_task(task: str | BaseTask) -> None:
     """Raises an AssertionError that names the first promise that the task breaks."""
     task = catalogue.make_task(task) if isinstance(task, str) else task

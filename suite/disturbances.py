@@ -139,7 +139,7 @@ class Distractors(Disturbance):
 
 
 class MessageLoss(Disturbance):
-    """The neighbours that are heard close ranks, so that the nearest still comes first."""
+    """Loses neighbours and announcements. The nearest that is heard still comes first."""
 
     chance: Strength
 
@@ -147,7 +147,8 @@ class MessageLoss(Disturbance):
         heard = signal.mask & (jax.random.uniform(key, signal.mask.shape) >= self.chance)
         order = jnp.arange(len(heard))[:, None], jnp.argsort(~heard, stable=True)
         neighbours = jnp.where(heard[..., None], signal.neighbours, 0)
-        return None, replace(signal, neighbours=neighbours[order], mask=heard[order])
+        lost = jax.random.uniform(stream(key, "broadcast"), (len(heard),)) < self.chance
+        return None, replace(signal, neighbours=neighbours[order], mask=heard[order]).silenced(lost)
 
 
 class ActionDisturbance(Disturbance):
@@ -203,7 +204,7 @@ def bounded(spec: Spec, action: Array) -> Array:
     """An action as the task would take it, so that overshooting a bound absorbs no noise."""
     if isinstance(spec.actions, Box):
         return jnp.clip(action, jnp.array(spec.actions.low), jnp.array(spec.actions.high))
-    return action.astype(int)
+    return action.astype(int).clip(0, spec.action_count - 1)
 
 
 def _pick(key: PRNGKeyArray, n: int, share: Strength) -> Bool[Array, " N"]:

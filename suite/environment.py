@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from shiftbench.suite import disturbances as kinds
 from shiftbench.suite.attacks import Attack, Victim
 from shiftbench.suite.disturbances import Chain, Disturbance, bounded, stream
+from shiftbench.suite.errors import InputError
 from shiftbench.suite.interfaces import (
     BaseTask,
     Metrics,
@@ -46,6 +47,8 @@ class Episode(eqx.Module):
     """The undisturbed return so far, for each agent on average."""
     memories: Signals
     scales: Scales | None
+    invalid: Bool[Array, ""]
+    """Whether the policy has chosen an action outside the action space, which voids the score."""
 
 
 class Environment(eqx.Module):
@@ -84,7 +87,7 @@ class Environment(eqx.Module):
         memories = Signals(*(c.begin(key, x) for c, x in zip(self.chains, first, strict=True)))
         memories, obs = self._observe(key, memories, time, state, victim)
         scales = self.draw_scales(lambda shape: jax.random.uniform(stream(key, "scales"), shape))
-        return Episode(state, obs, time, jnp.zeros(()), memories, scales)
+        return Episode(state, obs, time, jnp.zeros(()), memories, scales, jnp.array(False))
 
     def step(
         self, key: PRNGKeyArray, episode: Episode, action: Array, victim: Victim | None = None
@@ -94,8 +97,7 @@ class Environment(eqx.Module):
         task_key, shift_key = jax.random.split(key)
         episode, action = self.actuate(shift_key, episode, action)
         if self.chains.presence.links:
-            everyone = episode.memories.presence, episode.time, jnp.ones(len(action), bool)
-            state = task.retain(state, self.chains.presence(shift_key, *everyone)[1])
+            state = task.retain(state, self._present(shift_key, episode.memories, episode.time))
         if isinstance(task, ScalableTask) and episode.scales is not None:
             state, outcome = task.scaled_step(task_key, state, action, episode.scales)
         else:
@@ -104,10 +106,14 @@ class Environment(eqx.Module):
 
     def actuate(self, key: PRNGKeyArray, episode: Episode, action: Array) -> tuple[Episode, Array]:
         """The part of a step before the simulator: the action that is carried out."""
+        wanted, action = self.spec.actions.idle(self.spec.n_agents).shape, jnp.asarray(action)
+        if action.shape != wanted:
+            raise InputError(f"the policy chose an action of shape {action.shape}, not {wanted}")
+        invalid = episode.invalid | ~self.spec.actions.accepts(action)
         chosen = episode.memories.action, episode.time, bounded(self.spec, action)
         memory, action = self.chains.action(key, *chosen)
         memories = episode.memories._replace(action=memory)
-        return replace(episode, memories=memories), bounded(self.spec, action)
+        return replace(episode, memories=memories, invalid=invalid), bounded(self.spec, action)
 
     def arrive(
         self,
@@ -122,8 +128,8 @@ class Environment(eqx.Module):
         score = episode.score + self.task.discount**episode.time * outcome.reward.mean()
         _, reward = self.chains.reward(key, episode.memories.reward, time, outcome.reward)
         memories, obs = self._observe(key, episode.memories, time, state, victim)
-        moved = Episode(state, obs, time, score, memories, episode.scales)
-        return moved, Outcome(reward, outcome.terminated)
+        moved = Episode(state, obs, time, score, memories, episode.scales, episode.invalid)
+        return moved, replace(outcome, reward=reward)
 
     def out_of_time(self, episode: Episode) -> Bool[Array, "*batch"]:
         return episode.time >= self.horizon
@@ -133,11 +139,18 @@ class Environment(eqx.Module):
         extra = self.spec.own_width - self.task.spec.own_width
         return self.task.track(_Distracted(policy, kinds.Distractors(extra)) if extra else policy)
 
+    def _present(self, key: PRNGKeyArray, memories: Signals, time: Array) -> Bool[Array, " N"]:
+        everyone = jnp.ones(self.spec.n_agents, bool)
+        return self.chains.presence(key, memories.presence, time, everyone)[1]
+
     def _observe(
         self, key: PRNGKeyArray, memories: Signals, time: Array, state: Any, victim: Victim | None
     ) -> tuple[Signals, Obs]:
         def present(readings: PyTree) -> Obs:
-            return self.chains.obs(key, memories.obs, time, self.task.present(readings))[1]
+            obs = self.task.present(readings)
+            if self.chains.presence.links:
+                obs = obs.silenced(~self._present(key, memories, time - 1))
+            return self.chains.obs(key, memories.obs, time, obs)[1]
 
         memory, readings = self.chains.readings(
             key, memories.readings, time, self.task.sense(state)
@@ -150,6 +163,7 @@ class Environment(eqx.Module):
 def shifted_spec(task: BaseTask, shifts: Shifts) -> Spec:
     """The spec that agents are given."""
     spec, extra = task.spec, range(1, shifts.distractors + 1)
+    spec = replace(spec, lossy_broadcast=bool(shifts.message_loss or shifts.leave_share))
     if not extra:
         return spec
     return replace(

@@ -11,10 +11,10 @@ from shiftbench.suite import playing
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import decision_cost
 from shiftbench.suite.environment import Environment
-from shiftbench.suite.finite import require_finite
+from shiftbench.suite.finite import InvalidActionError, require_finite
 from shiftbench.suite.interfaces import BaseTask, Policy, Task
 from shiftbench.suite.machine import this_machine
-from shiftbench.suite.playing import Trial
+from shiftbench.suite.playing import PythonPolicy, Trial
 from shiftbench.suite.records import Deployment, Split
 from shiftbench.suite.shifts import Shifts
 
@@ -43,8 +43,8 @@ def deploy(
     """
     env, compiler = Environment(task, shifts, task.spec.test_horizon), Compiler()
     batch, parts = batch_size(task), []
-    if policy.calls_python:  # each spare episode would cost calls
-        batch = ceil(episodes / ceil(episodes / batch))
+    if isinstance(policy, PythonPolicy):  # each spare episode would cost calls
+        batch = ceil(episodes / ceil(episodes / batch)) if policy.side_by_side else 1
     for first in range(0, episodes, batch):
         numbers = FIRST_EPISODE[split] + first + np.arange(batch, dtype=np.int32)
         trial, wanted = Trial.of(policy, env, seed, numbers), min(episodes - first, batch)
@@ -52,9 +52,11 @@ def deploy(
             metrics, obs = jax.device_get(playing.play(compiler, trial, wanted))
         parts.append({name: values[:wanted] for name, values in metrics.items()})
     scores = {name: np.concatenate([part[name] for part in parts]) for name in metrics}
+    if scores.pop("invalid action").any():
+        raise InvalidActionError(env.spec.actions.rule, "in deployment")
     require_finite(scores, "in deployment")
     known, n = {} if decision_costs is None else decision_costs, task.spec.n_agents
-    if not policy.calls_python and n not in known:
+    if not isinstance(policy, PythonPolicy) and n not in known:
         known[n] = decision_cost(compiler, policy, obs)
     act_flops, act_seconds = known.get(n, (None, None))
     return Deployment(
@@ -64,6 +66,7 @@ def deploy(
         act_flops=act_flops,
         act_seconds=act_seconds,
         machine=this_machine(),
+        attack=env.attack.method(policy) if env.attack else None,
     )
 
 

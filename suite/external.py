@@ -1,28 +1,33 @@
-"""Scores a policy that was trained elsewhere, and that is any Python function."""
+"""`evaluate`: scores a policy that was trained elsewhere, and stores its rows."""
 
-import time
-from collections.abc import Callable, Mapping
-from operator import itemgetter
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
-
-import equinox as eqx
-import jax
-import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from shiftbench.suite import catalogue, referencing
 from shiftbench.suite.conditions import Training, trainings
 from shiftbench.suite.environment import shifted_spec
-from shiftbench.suite.errors import InputError, within
+from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.file_reads import with_files_read
 from shiftbench.suite.finite import DivergedError
 from shiftbench.suite.folder import Folder, write_record
-from shiftbench.suite.interfaces import BaseTask, Obs, Policy, Spec
+from shiftbench.suite.functions import Function, FunctionPolicy
+from shiftbench.suite.jax_settings import FLOAT32, JaxSettings
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.planning import first_entry, run_name
 from shiftbench.suite.reading import for_policy
-from shiftbench.suite.records import EXTERNAL, Deployment, Failure, Run, RunConfig, Split, digest
+from shiftbench.suite.records import (
+    EXTERNAL,
+    Condition,
+    Deployment,
+    Entry,
+    Failure,
+    Run,
+    RunConfig,
+    digest,
+)
 from shiftbench.suite.runner import conclude
 from shiftbench.suite.scenario import Scenario, TopLevel
 from shiftbench.suite.shifts import Shifts
@@ -30,61 +35,11 @@ from shiftbench.suite.shifts import Shifts
 if TYPE_CHECKING:
     from shiftbench.suite.report.results import Results
 
-_PROBE_EPISODES = 2
+log = logging.getLogger(__name__)
 
-
-class Caller:
-    """Calls the user's function from a compiled program, which no exception may pass through."""
-
-    def __init__(self, function: Callable[[Any], Any], spec: Spec, batched: bool) -> None:
-        self._function, self.spec, self._batched = function, spec, batched
-        self.error: BaseException | None = None
-        self.seconds, self.decisions = 0.0, 0
-
-    def __call__(self, obs: Obs) -> np.ndarray:
-        """For a batch of episodes."""
-        obs = jax.tree.map(np.array, obs)
-        episodes, n, _ = obs.own.shape
-        width = () if self.spec.discrete else (self.spec.action_count,)
-        actions = np.zeros((episodes, n, *width), np.int32 if self.spec.discrete else np.float32)
-        # A single agent's observation and action have no axis of agents.
-        alone = n == 1 and not self.spec.neighbours
-        seen, slots = (obs.own[:, 0], actions[:, 0]) if alone else (obs, actions)
-        parts = [slice(None)] if self._batched else range(episodes)
-        try:
-            for part in parts if self.error is None else ():
-                asked = jax.tree.map(itemgetter(part), seen)
-                slots[part] = self._answer(asked, np.shape(slots[part]))
-        except BaseException as error:
-            self.error = error
-        self.decisions += episodes * n
-        return actions
-
-    def _answer(self, seen: Any, shape: tuple[int, ...]) -> np.ndarray:
-        began = time.perf_counter()
-        answer = self._function(seen)
-        if isinstance(answer, tuple) and not all(map(np.isscalar, answer)):
-            raise InputError("the policy returned a tuple; return the action alone, as in [0]")
-        action = np.asarray(answer)
-        self.seconds += time.perf_counter() - began
-        if action.squeeze().shape != tuple(size for size in shape if size != 1):
-            raise InputError(f"the policy returned an action of shape {action.shape}, not {shape}")
-        if not np.isfinite(action).all():
-            raise DivergedError("an action is not finite")
-        if self.spec.discrete and not np.isin(action, range(self.spec.action_count)).all():
-            raise InputError(f"actions must be whole numbers below {self.spec.action_count}")
-        return action.reshape(shape)
-
-
-class HostPolicy(Policy):
-    differentiable: ClassVar[bool] = False
-    calls_python: ClassVar[bool] = True
-
-    caller: Caller = eqx.field(static=True)
-
-    def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
-        shape = jax.eval_shape(lambda: self.caller.spec.actions.idle(len(obs.own)))
-        return None, jax.pure_callback(self.caller, shape, obs, vmap_method="broadcast_all")
+IfExists: TypeAlias = Literal["separate", "append", "replace"]
+Outcomes: TypeAlias = dict[str, Deployment | Failure]
+"""What each condition gave, under the condition's id."""
 
 
 def evaluate(
@@ -95,59 +50,64 @@ def evaluate(
     label: str,
     scenario: str | Path | None = None,
     batched: bool = False,
+    stateless: bool = False,
+    reset: Callable[[], Any] | None = None,
     seed: int = 0,
     steps: int | None = None,
     trained_with: Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
+    if_exists: IfExists = "separate",
 ) -> "Results":
     """Scores `policy` on `task` under a scenario's deploy conditions, into the folder `out`.
 
     `policy` takes one observation and returns its action: for a single agent a NumPy vector, and
-    for a swarm an `Obs` of NumPy arrays. If it is `batched`, both have a leading axis of episodes.
+    for a swarm an `Obs` of NumPy arrays. It plays one episode after another, as in a plain loop,
+    and `reset` is called before each. If it is `batched`, observations and actions have a leading
+    axis of episodes. If it is `stateless`, it may be asked about any episode at any time.
+
     `seed` and `steps` say how it was trained, and `trained_with` gives the task options and shifts
-    of that training, such as `n_agents`.
+    of that training, such as `n_agents`. If the folder has the label and seed already, `if_exists`
+    says whether this is a "separate" policy, the same one whose new conditions to "append", or
+    one to "replace" it.
     """
     if not callable(policy):
         raise InputError("the policy must be a function from an observation to an action")
-    with within(str(scenario or "evaluate")):
-        study = for_policy(scenario, task, label, trained_with, overrides or {})
-        declared = TopLevel.parse({"seeds": [seed], "steps": steps, "tasks": 0, "agents": 0})
-        training = _only_training(study)
-    folder, caller = (
-        Folder(Path(out)),
-        Caller(policy, shifted_spec(training.task, training.shifts), batched),
-    )
-
-    # Nothing else tells whether this is the policy that the folder's rows under the label are of.
-    probe = _deploy(caller, training.task, training.shifts, _PROBE_EPISODES, "validation")
-    config = RunConfig(
-        **training.config(),
-        agent=EXTERNAL,
-        agent_options={},
-        steps=declared.steps,
-        source=EXTERNAL,
-    )
-    name = run_name(config, digest(config.id, probe.episodes))
-    (table,) = study.agents.values()
-    entry = first_entry(study, training, config, str(table.label)).model_copy(
-        update={"seed": seed, "run": f"{name}-seed{seed}"}
-    )
-    folder.create()
-    folder.set_aside_damage()
-    run, names = folder.run(entry), list(caller.spec.names)
-    record = Run(config=config, seed=seed, machine=this_machine(), observation_names=names)
-    write_record(run.record, record)
-    for condition in entry.conditions:
-        deployed = catalogue.build_task(config.task, condition.task_options, study.home)
-        shifts = Shifts.parse(condition.shifts)
-        try:
-            result = _deploy(caller, deployed, shifts, condition.episodes, condition.split)
-            write_record(run.deployment(condition), result)
-        except DivergedError as error:
-            run.deployment(condition).unlink(missing_ok=True)
-            run.fail([condition], Failure.of(error))
-    referencing.provide(folder, entry, study.home)
+    if if_exists not in get_args(IfExists):
+        raise unknown("if_exists", str(if_exists), get_args(IfExists))
+    users_settings = JaxSettings.current()
+    with FLOAT32.applied():
+        with within(str(scenario or "evaluate")):
+            study = for_policy(scenario, task, label, trained_with, overrides or {})
+            training = _only_training(study)
+            entry = _entry(study, training, seed, steps)
+        spec, folder = shifted_spec(training.task, training.shifts), Folder(Path(out))
+        function = Function(
+            policy, spec, users_settings, batched=batched, stateless=stateless, reset=reset
+        )
+        folder.set_aside_damage()
+        earlier = [each for each in folder.rivals(entry) if each.config.id == entry.config.id]
+        wanted, outcomes = entry.conditions, Outcomes()
+        if appending := bool(earlier and if_exists == "append"):
+            entry = entry.model_copy(update={"run": max(each.run for each in earlier)})
+            wanted = folder.run(entry).missing(wanted)
+        for condition, outcome in _deploy(function, entry.config.task, wanted, study.home):
+            outcomes[condition.id] = outcome
+            folder.create()
+        if not appending:
+            entry = _named(folder, entry, outcomes)
+        _store(folder, entry, outcomes, list(spec.names))
+        referencing.provide(folder, entry, study.home)
     folder.publish(entry)
+    if if_exists == "replace":
+        for rival in folder.rivals(entry):
+            if rival.config.agent == EXTERNAL and rival.run != entry.run:
+                folder.withdraw(rival)
+    elif earlier and not appending:
+        log.warning(
+            "%s is in %s already, so this call is listed beside it as another policy. If it is the "
+            'same one, pass if_exists="append"; to take its place, if_exists="replace".',
+            *(entry.title, out),
+        )
     return conclude(folder, [entry])
 
 
@@ -161,11 +121,58 @@ def _only_training(study: Scenario) -> Training:
     return found[0]
 
 
+def _entry(study: Scenario, training: Training, seed: int, steps: int | None) -> Entry:
+    declared = TopLevel.parse({"seeds": [seed], "steps": steps, "tasks": 0, "agents": 0})
+    settings = training.config()
+    config = RunConfig(
+        **settings,
+        agent=EXTERNAL,
+        agent_options={},
+        steps=declared.steps,
+        source=EXTERNAL + settings["task_source"],
+    )
+    (table,) = study.agents.values()
+    entry = first_entry(study, training, config, str(table.label))
+    return with_files_read([entry.model_copy(update={"seed": declared.seeds[0]})], study.home)[0]
+
+
 def _deploy(
-    caller: Caller, task: BaseTask, shifts: Shifts, episodes: int, split: Split
-) -> Deployment:
-    caller.error, caller.seconds, caller.decisions = None, 0.0, 0
-    result = deploy(HostPolicy(caller), task, shifts, 0, episodes, split)
-    if caller.error is not None:
-        raise caller.error
-    return result.model_copy(update={"act_seconds": caller.seconds / caller.decisions})
+    function: Function, task: str, conditions: list[Condition], home: Path
+) -> Iterator[tuple[Condition, Deployment | Failure]]:
+    """An attack's probes would corrupt a function that keeps state, so such a one is refused.
+
+    It is tested after the first condition, to refuse it early, and again after each attack.
+    """
+    attacked = [each for each in conditions if each.shifts.get("attack_eps")]
+    tested = [*conditions[:1], *attacked] if attacked else []
+    for condition in conditions:
+        function.start_condition(remember=condition in tested)
+        deployed = catalogue.build_task(task, condition.task_options, home)
+        given = deployed, Shifts.parse(condition.shifts), 0, condition.episodes, condition.split
+        try:
+            result = deploy(FunctionPolicy(function), *given)
+            function.raise_any_error()
+            seconds = function.seconds / function.decisions
+            function.require_stateless()
+        except DivergedError as error:
+            yield condition, Failure.of(error)
+        else:
+            yield condition, result.model_copy(update={"act_seconds": seconds})
+
+
+def _named(folder: Folder, entry: Entry, outcomes: Outcomes) -> Entry:
+    """The entry with a run of its own, whose name sorts after those of earlier calls."""
+    scores = [each.episodes for each in outcomes.values() if isinstance(each, Deployment)]
+    stem = f"{run_name(entry.config, digest(entry.config.id, entry.label))}-seed{entry.seed}"
+    calls = len(list(folder.path.glob(f"runs/{stem}-*")))
+    return entry.model_copy(update={"run": f"{stem}-call{calls + 1:04}-{digest(scores)[:8]}"})
+
+
+def _store(folder: Folder, entry: Entry, outcomes: Outcomes, names: list[str]) -> None:
+    run = folder.run(entry)
+    if not run.record.exists():
+        about = {"config": entry.config, "seed": entry.seed, "observation_names": names}
+        write_record(run.record, Run(**about, machine=this_machine()))
+    for condition in entry.conditions:
+        if outcome := outcomes.get(condition.id):
+            run.store(condition, outcome)

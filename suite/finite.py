@@ -15,3 +15,10 @@ def require_finite(tree: PyTree, when: str) -> None:
         if not np.isfinite(np.asarray(leaf)).all():
             name = jax.tree_util.keystr(path, simple=True, separator=".")
             raise DivergedError(f"{name} is not finite {when}")
+
+
+class InvalidActionError(DivergedError):
+    """A policy chose an action that its task's action space does not hold."""
+
+    def __init__(self, rule: str, when: str) -> None:
+        super().__init__(f"an action is not {rule} {when}")

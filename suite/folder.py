@@ -28,6 +28,7 @@ from shiftbench.suite.records import (
     References,
     Run,
     Stored,
+    digest,
 )
 
 log = logging.getLogger(__name__)
@@ -152,6 +153,13 @@ class RunFolder:
         for condition in self.missing(conditions):
             write_record(self.failure(condition), failure)
 
+    def store(self, condition: Condition, outcome: Deployment | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self.fail([condition], outcome)
+        else:
+            write_record(self.deployment(condition), outcome)
+            self.failure(condition).unlink(missing_ok=True)
+
     def outcome(self, condition: Condition) -> Deployment | Failure:
         try:
             return read_record(self.deployment(condition), Deployment)
@@ -220,23 +228,42 @@ class Folder:
             for path in self._records(name):
                 _set_aside_if_damaged(path, partial(read_record, kind=kind))
 
+    def rivals(self, entry: Entry) -> list[Entry]:
+        """The entries that stand in the same slot now."""
+        return list(self._in_slot(entry).values())
+
     def publish(self, entry: Entry) -> None:
-        """Puts an entry in the tables. Earlier conditions of the same run stay in them."""
-        path = self._entry(entry)
+        """Puts an entry in the tables, in place of those that it outdates.
+
+        Conditions that its scenario ran earlier on the same run stay in them.
+        """
         with writing(self.path), FileLock(self.path / ".lock"):
-            earlier = read_record(path, Entry) if path.exists() else None
+            standing = self._in_slot(entry)
+            path = next((at for at, e in standing.items() if e.owner == entry.owner), None)
+            earlier = standing.pop(path) if path else None
             if earlier and earlier.run == entry.run:
                 kept = list(filter(self.run(entry).settled, earlier.conditions))
                 entry = earlier.model_copy(update={"conditions": kept}).including(entry)
             if not earlier or entry.model_dump() != earlier.model_dump():
-                write_record(path, entry)
+                first = self.path / "entries" / f"{entry.slot}.json"
+                further = first.with_suffix("") / f"{digest(entry.owner)}.json"
+                write_record(path or (further if first in standing else first), entry)
+            for outdated in (at for at, other in standing.items() if entry.displaces(other)):
+                outdated.unlink()
 
     def withdraw(self, entry: Entry) -> None:
         """Takes an entry out of the tables. Its run is kept."""
-        self._entry(entry).unlink(missing_ok=True)
+        with writing(self.path), FileLock(self.path / ".lock"):
+            for path, standing in self._in_slot(entry).items():
+                if (standing.owner, standing.run) == (entry.owner, entry.run):
+                    path.unlink()
 
-    def _entry(self, entry: Entry) -> Path:
-        return self.path / "entries" / f"{entry.slot}.json"
+    def _in_slot(self, entry: Entry) -> dict[Path, Entry]:
+        paths = [
+            self.path / "entries" / f"{entry.slot}.json",
+            *self._records(f"entries/{entry.slot}"),
+        ]
+        return {path: read_record(path, Entry) for path in paths if path.exists()}
 
     def _records(self, name: str) -> list[Path]:
-        return sorted(self.path.glob(f"{name}/[!.]*.json"))
+        return sorted((self.path / name).rglob("[!.]*.json"))

@@ -59,9 +59,9 @@ class HostCollector:
             actors, decision, action = act(time, actors, starts)
             reply = self.simulators.step(action)
             actors, step = observe(time, actors, decision, reply)
-            history.append((step, actors.episodes.score))
-        rollout, score = jax.tree.map(lambda *steps: np.stack(steps), *history)
-        return actors, rollout, Finished.among(score, rollout.done)
+            history.append((step, actors.episodes.score, actors.episodes.invalid))
+        rollout, score, invalid = jax.tree.map(lambda *steps: np.stack(steps), *history)
+        return actors, rollout, Finished.among(score, invalid, rollout.done)
 
 
 def _keys(key: PRNGKeyArray, time: Array, actors: Actors) -> PRNGKeyArray:

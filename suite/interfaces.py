@@ -5,7 +5,8 @@ Everything is pure and unbatched: one episode with N agents. The harness adds th
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from inspect import isfunction
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import equinox as eqx
@@ -15,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree, Shaped
 
 from shiftbench.suite import streams
+from shiftbench.suite.jax_settings import full_precision
 from shiftbench.suite.options import Options
 
 if TYPE_CHECKING:
@@ -32,12 +34,29 @@ class Obs(eqx.Module):
     """Nearest first; zero where `mask` is false."""
     mask: Bool[Array, "*batch N K"]
     broadcast: Float[Array, "*batch N P"]
-    """What each agent announces to the whole swarm."""
+    """What each agent announces to the whole swarm; zero where the announcement was not heard."""
+    sent: Float[Array, "*batch N P"] | None = None
+    """Every announcement, heard or not. It is None unless a shift can silence some."""
 
     @staticmethod
     def alone(vector: Float[Array, " D"]) -> "Obs":
         """The observation of a single agent: N = 1, K = 0."""
         return Obs(vector[None], jnp.zeros((1, 0, 0)), jnp.zeros((1, 0), bool), jnp.zeros((1, 0)))
+
+    @property
+    def own_broadcast(self) -> Float[Array, "*batch N P"]:
+        """Each agent's own announcement, which it knows even if nobody heard it."""
+        return self.broadcast if self.sent is None else self.sent
+
+    @property
+    def heard(self) -> Bool[Array, "*batch N"] | None:
+        """Whose announcements arrived, or None if all always do."""
+        return None if self.sent is None else self.broadcast.any(-1)
+
+    def silenced(self, lost: Bool[Array, " N"]) -> "Obs":
+        """The observation without the announcements of the `lost` agents."""
+        broadcast = jnp.where(lost[:, None], 0, self.broadcast)
+        return replace(self, broadcast=broadcast, sent=self.own_broadcast)
 
     @property
     def flat(self) -> Float[Array, "*batch N F"]:
@@ -59,7 +78,7 @@ class Obs(eqx.Module):
     @property
     def global_state(self) -> Float[Array, "*batch S"]:
         """What mixers and central critics see in training. Its width grows with N."""
-        return jax.lax.collapse(jnp.concatenate([self.own, self.broadcast], -1), -2)
+        return jax.lax.collapse(jnp.concatenate([self.own, self.own_broadcast], -1), -2)
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,14 @@ class Discrete:
 
     def sample(self, key: PRNGKeyArray, n_agents: int) -> Int[Array, " N"]:
         return jax.random.randint(key, (n_agents,), 0, self.count)
+
+    @property
+    def rule(self) -> str:
+        """What `accepts` asks of an action, in words."""
+        return f"a whole number from 0 to {self.count - 1}"
+
+    def accepts(self, action: Any) -> Bool[Array, ""]:
+        return ((action >= 0) & (action < self.count) & (action // 1 == action)).all()
 
 
 @dataclass(frozen=True)
@@ -94,6 +121,14 @@ class Box:
         low, high = jnp.array(self.low), jnp.array(self.high)
         return jax.random.uniform(key, (n_agents, len(low)), minval=low, maxval=high)
 
+    @property
+    def rule(self) -> str:
+        """What `accepts` asks of an action, in words."""
+        return "finite"
+
+    def accepts(self, action: Any) -> Bool[Array, ""]:
+        return (abs(action) < np.inf).all()
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -113,11 +148,15 @@ class Spec:
     """The task's hand-written controller, for the `scripted` reference."""
     names: tuple[str, ...] = ()
     """What the coordinates of `own` are called, where they have names."""
+    lossy_broadcast: bool = False
+    """Whether a shift can silence announcements, so that observations have `sent`."""
 
     def blank_obs(self) -> Obs:
         n, k = self.n_agents, self.neighbours
         own, neighbours = jnp.zeros((n, self.own_width)), jnp.zeros((n, k, self.neighbour_width))
-        return Obs(own, neighbours, jnp.zeros((n, k), bool), jnp.zeros((n, self.broadcast_width)))
+        broadcast = jnp.zeros((n, self.broadcast_width))
+        sent = broadcast if self.lossy_broadcast else None
+        return Obs(own, neighbours, jnp.zeros((n, k), bool), broadcast, sent)
 
     @property
     def discrete(self) -> bool:
@@ -147,6 +186,8 @@ class Outcome(eqx.Module):
 
     reward: Float[Array, " N"]
     terminated: Bool[Array, ""]
+    shaping: Float[Array, " N"] | None = None
+    """An extra reward for learners, which fades out by half of the budget. Scores leave it out."""
 
 
 class Scales(NamedTuple):
@@ -198,7 +239,7 @@ class BaseTask(Options):
     @property
     def own_shifts(self) -> set[str]:
         """Those that it supports of the `*_scale` shifts, `leave_share` and `message_loss`."""
-        return {"message_loss"} if self.spec.neighbours else set()
+        return {"message_loss"} if self.spec.neighbours or self.spec.broadcast_width else set()
 
     def sense(self, state: Any) -> PyTree:
         """Sensor readings. Shifts disturb the float arrays, which must be in physical units.
@@ -302,8 +343,13 @@ class Policy(eqx.Module):
 
     differentiable: ClassVar[bool] = True
     """Whether an attack may take gradients of its continuous actions or its action values."""
-    calls_python: ClassVar[bool] = False
-    """Whether it leaves the compiled program to decide, so that its FLOPs cannot be counted."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Makes a policy multiply in full float32 wherever it is called, as when it was scored."""
+        super().__init_subclass__(**keywords)
+        for name in {"act", "action_values", "__call__"} & vars(cls).keys():
+            if isfunction(method := vars(cls)[name]):
+                setattr(cls, name, full_precision()(method))
 
     def initial_memory(self, n_agents: int) -> PyTree:
         """The memory at the start of each episode; None unless the policy is recurrent."""

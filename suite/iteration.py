@@ -106,7 +106,8 @@ def update(given: tuple[Job, Array, Rollout], state: PyTree) -> tuple[PyTree, Me
 
 def iterate(job: Job, index: Array, carry: Carry) -> tuple[Carry, Report]:
     key, state = collection_key(job, index), job.whole(carry.state)
-    actors, rollout, finished = collect(key, job.env, job.agent, state, carry.actors)
+    progress = index / job.iterations
+    actors, rollout, finished = collect(key, job.env, job.agent, state, carry.actors, progress)
     state, metrics = update((job, index, rollout), carry.state)
     return Carry(state, actors), Report(finished, metrics)
 

@@ -1,6 +1,7 @@
 """`--set KEY=VALUE`: changes a scenario without editing its file."""
 
 import tomllib
+from collections.abc import Mapping
 from typing import Any
 
 from shiftbench.suite.errors import InputError, unknown
@@ -49,3 +50,16 @@ def override(document: dict[str, Any], key: str, value: Any) -> None:
         chosen, other = (sweep, table) if prefix else (table, sweep)
         other.pop(option, None)
         chosen[option] = value
+
+
+def deploy_keys(overrides: Mapping[str, Any]) -> frozenset[str]:
+    """The keys that the overrides set or sweep in `[deploy]`, alone or as whole tables."""
+
+    def keys(value: Any) -> list[str]:
+        if isinstance(value, dict):
+            return [*value, *keys(value.get("sweep"))]
+        return [key for each in value for key in keys(each)] if isinstance(value, list) else []
+
+    paths = {tuple(key.split(".")): value for key, value in overrides.items()}
+    own = [[path[-1], *keys(value)] for path, value in paths.items() if path[0] == "deploy"]
+    return frozenset().union(*own)

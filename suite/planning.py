@@ -15,7 +15,7 @@ from shiftbench.suite.options import require_known
 from shiftbench.suite.reading import locate, read
 from shiftbench.suite.records import Entry, RunConfig, Settings, describe
 from shiftbench.suite.scenario import AgentTable, Budget, Scenario
-from shiftbench.suite.sources import fingerprint
+from shiftbench.suite.sources import TRAINING, fingerprint
 from shiftbench.suite.user_files import file_name
 
 log = logging.getLogger(__name__)
@@ -107,6 +107,7 @@ def _lines(
                 skipped[name, training.name] = f"{name} cannot run on {training.name}: {reason}"
                 continue
             fitted = True
+            _require_countable(agent, training)
             config = _config(name, agent, training, steps)
             shown = {key: point[key] for key in (table.sweep if table.label else point)}
             if training.steps_swept:
@@ -116,6 +117,18 @@ def _lines(
     if skipped and (table.tasks or not (fitted or scenario.choice)):
         raise InputError(next(iter(skipped.values())))
     misfits |= skipped
+
+
+def _require_countable(agent: Agent, training: Training) -> None:
+    """JAX counts in 32 bits."""
+    if isinstance(agent, Learner):
+        spec = shifted_spec(training.task, training.shifts)
+        length, batch = agent.rollout_shape(spec)
+        if length * batch * spec.n_agents >= 2**31:
+            raise InputError(
+                f"an iteration of {length:,} steps in {batch:,} environments is too large; "
+                "it must have fewer than 2^31 agent-steps"
+            )
 
 
 def first_entry(
@@ -161,7 +174,7 @@ def _config(name: str, agent: Agent, training: Training, steps: int | None) -> R
         agent=name,
         agent_options=agent.dump(),
         steps=(steps or training.steps) if isinstance(agent, Learner) else None,
-        source=fingerprint(type(agent), type(training.task)),
+        source=fingerprint(*TRAINING, type(agent), type(training.task)),
     )
 
 

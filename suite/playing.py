@@ -1,9 +1,10 @@
 """Plays a policy through a batch of numbered evaluation episodes."""
 
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,25 @@ from shiftbench.suite.streams import Role
 def episode_key(number: Array, time: Array | int) -> PRNGKeyArray:
     """For the task and its shifts, at one step of an evaluation episode."""
     return jax.random.fold_in(streams.key(number, Role.EPISODE_STEPS), time)
+
+
+class PythonPolicy(Policy):
+    """A function outside JAX. It is asked between compiled steps, in order and once a step."""
+
+    differentiable: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def side_by_side(self) -> bool:
+        """Whether several episodes may be in progress at once."""
+
+    @abstractmethod
+    def start_episodes(self) -> None:
+        """Is called before each batch of episodes."""
+
+    @abstractmethod
+    def play(self, obs: Obs) -> np.ndarray:
+        """The actions to carry out in a batch of episodes. Only an attack calls `act`."""
 
 
 class Player(NamedTuple):
@@ -92,22 +112,31 @@ def play(compiler: Compiler, trial: Trial, count: int) -> tuple[Metrics, Obs]:
     task = trial.stage.env.task
     if not isinstance(task, Task):
         ((ended, _),) = deque(steps_on_host(compiler, trial, count), maxlen=1)
-    elif task.spec.neighbours:
+    elif task.spec.neighbours or isinstance(trial.player.policy, PythonPolicy):
         (ended,) = deque(steps(compiler, trial), maxlen=1)
     else:
         ended = compiler.bind(_play_through, trial)(_starts(compiler, trial))
     last = ended.episodes
     metrics, obs = compiler.bind(_score, task)(last.state, last.obs)
-    return metrics | {"return": last.score}, obs
+    return metrics | {"return": last.score, "invalid action": last.invalid}, obs
 
 
 def steps(compiler: Compiler, trial: Trial) -> Iterator[Actors]:
     """The episodes of a compiled task, as they begin and after each step."""
-    decide = compiler.bind(Player.decide, trial.player)
+    decide = _decider(compiler, trial.player)
     step = compiler.bind(Stage.step, trial.stage)
     yield (playing := compiler.bind(Stage.begin, trial.stage)(_starts(compiler, trial)))
     for time in np.arange(1, trial.stage.env.horizon + 1, dtype=np.int32):
         yield (playing := step(time, playing, decide(time, playing.memory, playing.episodes.obs)))
+        if isinstance(trial.player.policy, PythonPolicy) and np.all(np.asarray(playing.over)):
+            return
+
+
+def _decider(compiler: Compiler, player: Player) -> Any:
+    if isinstance(policy := player.policy, PythonPolicy):
+        policy.start_episodes()
+        return lambda time, memory, obs: Decision(None, policy.play(obs))
+    return compiler.bind(Player.decide, player)
 
 
 def steps_on_host(
@@ -115,12 +144,15 @@ def steps_on_host(
 ) -> Iterator[tuple[Actors, Simulators]]:
     """Plays the first `count` episodes of the batch. Episode i starts as `reset(seed=i)` does."""
     stage = trial.stage
-    act, observe = compiler.bind(_actuate, trial), compiler.bind(Stage.arrive, stage)
+    act, observe = compiler.bind(_actuate, stage), compiler.bind(Stage.arrive, stage)
+    decide = _decider(compiler, trial.player)
     with closing(Simulators(stage.env, len(stage.numbers), count)) as simulators:
         starts = simulators.reset(enumerate(stage.numbers.tolist()[:count]))
         playing, time = compiler.bind(Stage.begin, stage)(starts), np.int32(1)
         while (live := np.flatnonzero(~np.asarray(playing.over)[:count])).size:
-            playing, memory, action = act(time, playing)
+            playing, memory, action = act(
+                time, playing, decide(time, playing.memory, playing.episodes.obs)
+            )
             playing = observe(time, playing, memory, simulators.step(action, live))
             time += 1
             yield playing, simulators
@@ -144,10 +176,11 @@ def _play_through(trial: Trial, starts: PyTree) -> Actors:
     return jax.lax.fori_loop(1, trial.stage.env.horizon + 1, advance, trial.stage.begin(starts))
 
 
-def _actuate(trial: Trial, time: Array, playing: Actors) -> tuple[Actors, PyTree, Array]:
-    decision = trial.player.decide(time, playing.memory, playing.episodes.obs)
-    playing, action = actuate(trial.stage.keys(time), trial.stage.env, playing, decision.action)
-    return playing, decision.memory, action
+def _actuate(
+    stage: Stage, time: Array, playing: Actors, decision: Decision
+) -> tuple[Actors, PyTree, Array]:
+    moved, action = actuate(stage.keys(time), stage.env, playing, decision.action)
+    return where(playing.over, playing, moved), decision.memory, action
 
 
 def _continue(playing: Actors, moved: Episode, memory: PyTree, ended: Array) -> Actors:

@@ -14,6 +14,7 @@ from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import RunFolder, read_arrays, write_arrays
 from shiftbench.suite.interfaces import Agent, BaseTask, Policy, Spec
+from shiftbench.suite.jax_settings import FLOAT32
 from shiftbench.suite.records import EXTERNAL, Entry, RunConfig, Settings
 from shiftbench.suite.shifts import Shifts
 from shiftbench.suite.user_files import file_name, forget_files
@@ -70,6 +71,7 @@ def read_policy(run: RunFolder, agent: Agent, spec: Spec) -> Policy:
     return jax.tree.map_with_path(fill, eqx.filter_eval_shape(untrained))
 
 
+@FLOAT32.applied()
 def load_policy(folder: str | Path, /, *, code: Code = (), **columns: Any) -> Policy:
     """The policy of the one run whose rows have these values.
 

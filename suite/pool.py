@@ -4,29 +4,42 @@ Each worker computes on one thread, so the number of workers never changes a res
 worker that crashes or is killed takes only its own run with it.
 """
 
+import logging
 import os
 import signal
 import sys
 import threading
+import time
 from collections import defaultdict, deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, cast
 
 from loky.backend import get_context
 
-from shiftbench.suite.compilation import configure_jax
+from shiftbench.suite.compilation import disk_cache
 from shiftbench.suite.devices import Devices
 from shiftbench.suite.folder import StorageError
+from shiftbench.suite.jax_settings import FLOAT32
 from shiftbench.suite.progress import Progress
 from shiftbench.suite.records import Entry, Failure
-from shiftbench.suite.worker import Workshop
+from shiftbench.suite.worker import TERMINATION, Workshop
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 25
+"""How long workers get to save their runs after SIGTERM. Slurm's default allows 30."""
+MOST_TERMINATIONS = 20
+"""A run whose worker is terminated more often than this has failed."""
 
 
 class Order(NamedTuple):
     batch: list[Entry]
     wait: bool = False
     """Whether to wait for another process that has the batch, rather than hand it back."""
+    terminations: int = 0
+    """How often a worker has had SIGTERM while on the batch."""
 
 
 class Backlog:
@@ -51,7 +64,13 @@ class Backlog:
         return order
 
     def postpone(self, order: Order) -> None:
-        self._by_config[order.batch[0].run].append(Order(order.batch, wait=True))
+        self._by_config[order.batch[0].run].append(order._replace(wait=True))
+
+    def retry(self, order: Order) -> None:
+        """Puts the order first, since it has a checkpoint to resume from."""
+        again = order._replace(terminations=order.terminations + 1)
+        first = {order.batch[0].run: deque([again])}
+        self._by_config = defaultdict(deque, first | self._by_config)
 
 
 class Worker:
@@ -66,9 +85,11 @@ class Worker:
         self.process.start()
         theirs.close()
 
-    def stop(self) -> int:
-        """Ends the process, and gives its exit code."""
-        self.process.terminate()
+    def stop(self, patience: float = 0) -> int:
+        """Kills the process unless it ends within so many seconds, and gives its exit code."""
+        self.process.join(patience)
+        if self.process.exitcode is None:
+            os.kill(self.process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         self.process.join()
         self.connection.close()
         return self.process.exitcode
@@ -90,41 +111,80 @@ def run_all(workshop: Workshop, entries: list[Entry], jobs: int | None) -> None:
         with suppress(ConnectionError):  # its death is noticed when it is next heard from
             worker.connection.send(order)
 
+    with _stopping(busy), progress:
+        while waiting or busy:
+            while waiting and places:
+                assign(Worker(workshop, places.pop()))
+            for connection in cast(list[Connection], wait(list(busy))):
+                worker, order = busy[connection]
+                message = _hear(workshop, worker, order)
+                if isinstance(message, tuple):
+                    progress.update(order.batch[0], *message)
+                    continue
+                if message:
+                    progress.finish(order.batch[0], _publish(workshop, order.batch))
+                elif connection.closed:
+                    log.warning("%s had SIGTERM, and will resume.", order.batch[0].title)
+                    progress.postpone(order.batch[0])
+                    waiting.retry(order)
+                else:
+                    log.info("Another process has %s.", order.batch[0].title)
+                    progress.postpone(order.batch[0])
+                    waiting.postpone(order)
+                del busy[connection]
+                if waiting and not connection.closed:
+                    assign(worker, order)
+                else:
+                    worker.stop()
+                    places.append(worker.environment)
+
+
+class _Terminated(BaseException):
+    """This process has had SIGTERM."""
+
+
+@contextmanager
+def _stopping(busy: dict[Connection, tuple[Worker, Order]]) -> Iterator[None]:
+    """Stops the workers on any exit. If SIGTERM would end this process, they save their runs first.
+
+    In a job of `--slurm` it would not: the job goes on until Slurm kills and requeues it.
+    """
+
+    def terminated(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise _Terminated
+
+    fatal = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if handled := fatal and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, terminated)
     try:
-        with progress:
-            while waiting or busy:
-                while waiting and places:
-                    assign(Worker(workshop, places.pop()))
-                for connection in cast(list[Connection], wait(list(busy))):
-                    worker, order = busy[connection]
-                    message = _hear(workshop, worker, order.batch)
-                    if isinstance(message, tuple):
-                        progress.update(order.batch[0], *message)
-                        continue
-                    if message:
-                        progress.finish(order.batch[0], _publish(workshop, order.batch))
-                    else:
-                        progress.postpone(order.batch[0])
-                        waiting.postpone(order)
-                    del busy[connection]
-                    if waiting and not connection.closed:
-                        assign(worker, order)
-                    else:
-                        worker.stop()
-                        places.append(worker.environment)
+        yield
+    except _Terminated:
+        deadline = time.monotonic() + GRACE_SECONDS
+        for worker, _ in busy.values():
+            worker.process.terminate()
+        for worker, _ in busy.values():
+            worker.stop(max(deadline - time.monotonic(), 0))
+        log.warning("Terminated. The same command carries on from here.")
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
     finally:
+        if handled:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for worker, _ in busy.values():
             worker.stop()
 
 
-def _hear(workshop: Workshop, worker: Worker, batch: list[Entry]) -> tuple[str, float] | bool:
+def _hear(workshop: Workshop, worker: Worker, order: Order) -> tuple[str, float] | bool:
     """Progress, or whether the batch is complete."""
     try:
         message = worker.connection.recv()
     except (EOFError, ConnectionError):
-        failure = _death(worker.stop())
-        for entry in batch:
-            workshop.folder.run(entry).fail(entry.conditions, failure)
+        code = worker.stop(GRACE_SECONDS)
+        if code == -signal.SIGTERM and order.terminations < MOST_TERMINATIONS:
+            return False
+        for entry in order.batch:
+            workshop.folder.run(entry).fail(entry.conditions, _death(code))
         return True
     if isinstance(message, StorageError):
         raise message
@@ -149,13 +209,17 @@ def _serve(connection: Connection, workshop: Workshop) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # whatever an agent prints stays out of the results
     threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
-    configure_jax()
+    signal.signal(signal.SIGTERM, lambda *_: TERMINATION.set())
 
     def report(*message: Any) -> None:
         with suppress(ConnectionError):
             connection.send(message)
+        # Progress is reported just after a checkpoint is offered, so no work is lost here.
+        if TERMINATION.is_set():
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
 
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError), FLOAT32.applied(), disk_cache():
         while order := connection.recv():
             try:
                 connection.send(workshop.complete(order.batch, order.wait, report))

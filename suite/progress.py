@@ -16,6 +16,8 @@ from shiftbench.suite.records import Entry
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 30
+RESUMED = "resumed"
+"""The stage that a worker reports when it has loaded a checkpoint."""
 
 
 @dataclass
@@ -61,6 +63,9 @@ class Progress:
 
     def update(self, entry: Entry, stage: str, share: float) -> None:
         running = self._running[entry.slot]
+        if stage == RESUMED:
+            log.info("%s resumes from its checkpoint, at %.0f%%.", entry.title, 100 * share)
+            return
         running.share = share if stage == "training" else 1.0
         self._bars.update(running.bar, completed=share, note=stage)
         self._bars.update(self._overall, note=self._estimate())
@@ -70,7 +75,6 @@ class Progress:
     def postpone(self, entry: Entry) -> None:
         self._bars.remove_task(self._running.pop(entry.slot).bar)
         self._waiting[_kind(entry)] += 1
-        log.info("Another process has %s.", entry.title)
 
     def finish(self, entry: Entry, cause: str | None) -> None:
         running = self._running.pop(entry.slot)

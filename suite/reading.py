@@ -10,7 +10,7 @@ from typing import Any
 
 from shiftbench.suite.catalogue import builtin_scenarios, canonical
 from shiftbench.suite.errors import InputError, unknown, within
-from shiftbench.suite.overrides import override
+from shiftbench.suite.overrides import deploy_keys, override
 from shiftbench.suite.records import EXTERNAL
 from shiftbench.suite.scenario import Choice, Scenario, ScenarioSet, TaskTable, parse_scenario
 from shiftbench.suite.user_files import file_name, forget_files
@@ -50,7 +50,8 @@ def read(
     def changed(document: dict[str, Any], name: str) -> Scenario:
         if choice.agents:
             document["agents"] = [{"name": name} for name in choice.agents]
-        return parse_scenario(_overridden(document, overrides), name, home, choice)
+        found = parse_scenario(_overridden(document, overrides), name, home, choice)
+        return replace(found, overridden=deploy_keys(overrides))
 
     if "parts" not in document:
         return {"": changed(document, path.stem)}
@@ -95,7 +96,7 @@ def for_policy(
     own = {"name": task, **(trained_with or {})}
     document = {"tasks": own, **document, "agents": {"name": EXTERNAL, "label": label}}
     name, choice = path.stem if path else "evaluate", Choice(frozenset([task]))
-    found = parse_scenario(document, name, home, choice)
+    found = replace(parse_scenario(document, name, home, choice), overridden=deploy_keys(overrides))
     others = {at: t for at, t in found.tasks.items() if canonical("task", t.name) != task}
     if trained_with is not None or others == found.tasks:
         found = replace(found, tasks=others | {"trained_with": TaskTable.parse(own)})

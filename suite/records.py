@@ -64,6 +64,11 @@ class RunConfig(Record):
     def id(self) -> str:
         return digest(self.model_dump(exclude={"task_source"}))
 
+    @cached_property
+    def settings(self) -> Settings:
+        """The configuration without the digests of its code."""
+        return self.model_dump(exclude={"source", "task_source"})
+
 
 class Condition(Record):
     """One deployment of a policy. It lists all task options, and at least the shifts in force."""
@@ -85,6 +90,14 @@ class Condition(Record):
         return digest(self.task_options, self.shifts, self.split)
 
 
+class Planned(Record):
+    """The code and the files that it reads, as they were when a scenario was read."""
+
+    code: str
+    files: dict[str, str]
+    """The digest of each, under its path."""
+
+
 class Entry(Stored):
     """One line of the leaderboard at one seed: a label, and the run that stands under it now."""
 
@@ -103,11 +116,24 @@ class Entry(Stored):
     named_options: list[str]
     """Likewise the agent's options."""
     conditions: list[Condition]
+    planned_from: Planned | None = Field(None, exclude=True)
+    """What a worker checks before it starts. It is not stored."""
 
     @property
     def slot(self) -> str:
-        """A later entry in the same slot takes this one's place."""
+        """What entries share if they have one label, on one setting of a task, at one seed."""
         return digest(self.config.task, self.variant, self.label, self.seed)
+
+    @property
+    def owner(self) -> str:
+        """A slot has an entry for each scenario, and for each call of `evaluate`."""
+        return self.run if self.config.agent == EXTERNAL else f"scenario {self.scenario}"
+
+    def displaces(self, earlier: "Entry") -> bool:
+        """Whether an entry in the same slot is outdated: by new code, or by its own scenario."""
+        if earlier.run == self.run or EXTERNAL in (self.config.agent, earlier.config.agent):
+            return False
+        return earlier.owner == self.owner or earlier.config.settings == self.config.settings
 
     def including(self, later: "Entry") -> "Entry":
         """The later entry of the same run, with this one's conditions too."""

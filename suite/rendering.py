@@ -14,6 +14,7 @@ from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import watch
 from shiftbench.suite.folder import write_atomically
 from shiftbench.suite.interfaces import Sketch, Task
+from shiftbench.suite.jax_settings import FLOAT32
 from shiftbench.suite.policies import Code, find_policy, restore_policy
 from shiftbench.suite.records import describe
 
@@ -27,6 +28,7 @@ _INKS = "#d5d9df", "#0173b2", "#029e73", "#d55e00"
 """For each of Sketch's tones."""
 
 
+@FLOAT32.applied()
 def render(
     folder: str | Path,
     out: str | Path,

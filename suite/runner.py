@@ -2,13 +2,14 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.estimates import Forecast, forecast
+from shiftbench.suite.file_reads import with_files_read
 from shiftbench.suite.folder import Folder
 from shiftbench.suite.planning import plan
 from shiftbench.suite.pool import run_all
@@ -46,14 +47,13 @@ def run(
     if not checkpoint_every >= 0:
         raise InputError(f"checkpoint_every = {checkpoint_every}: must be 0 or more seconds")
     cluster = Cluster.read(Path(slurm), submitting=True) if slurm else None
-    planned = plan(scenario, overrides, tasks, agents)
-    entries, folder = _shard(planned, shard), Folder(Path(out))
+    planned, home = plan(scenario, overrides, tasks, agents), home_of(locate(scenario))
+    entries, folder = with_files_read(_shard(planned, shard), home), Folder(Path(out))
     folder.create()
     folder.set_aside_damage()
     earlier = folder.entries()
-    _explain_retraining(folder, earlier, entries)
+    _announce_displaced(earlier, entries)
     if pending := _pending(folder, entries):
-        home = home_of(locate(scenario))
         workshop = Workshop(Folder(folder.path.absolute()), home, checkpoint_every)
         if cluster:
             submit_all(cluster, workshop, pending, jobs)
@@ -74,7 +74,10 @@ def dry_run(
 ) -> list[Forecast]:
     """What `run` would do and cost, for each configuration. It trains and writes nothing."""
     entries = _shard(plan(scenario, overrides, tasks, agents), shard)
-    return forecast(entries, Folder(Path(out)) if out else None, home_of(locate(scenario)))
+    home = home_of(locate(scenario))
+    if out is None:
+        return forecast(entries, None, home)
+    return forecast(with_files_read(entries, home), Folder(Path(out)), home)
 
 
 def conclude(folder: Folder, entries: list[Entry]) -> "Results":
@@ -119,27 +122,31 @@ def _pending(folder: Folder, entries: list[Entry]) -> list[Entry]:
     return pending
 
 
-def _explain_retraining(folder: Folder, earlier: list[Entry], entries: list[Entry]) -> None:
-    before = {entry.slot: entry.config for entry in earlier}
-    reasons = {}
-    for entry in entries if before else ():
-        old = before.get(entry.slot, entry.config)
-        if old.id != entry.config.id and not folder.run(entry).trained:
-            sourceless = (each.model_dump(exclude={"source"}) for each in (old, entry.config))
-            changed = "source code" if next(sourceless) == next(sourceless) else "configuration"
-            reasons[entry.label, entry.config.task] = changed
-    for (label, task), changed in reasons.items():
+def _announce_displaced(earlier: list[Entry], entries: list[Entry]) -> None:
+    """Says which rows will leave the tables, and why."""
+    planned, leaving = {entry.slot: entry for entry in entries}, Counter[tuple[str, ...]]()
+    for old in earlier:
+        if (new := planned.get(old.slot)) and new.displaces(old):
+            same = old.config.settings == new.config.settings
+            changed = "source code, or a file that it reads," if same else "configuration"
+            leaving[new.label, new.setting, changed] += len(old.conditions)
+    for (label, setting, changed), rows in leaving.items():
         log.warning(
-            "%s on %s runs again, because its %s changed. The old runs are kept.",
-            *(label, task, changed),
+            "%s on %s: its %s changed, so new rows replace %d earlier ones in the tables. "
+            "The earlier runs' files are kept.",
+            *(label, setting, changed, rows),
         )
 
 
 def _withdraw_old_labels(
     folder: Folder, earlier: list[Entry], entries: list[Entry], slots: set[str]
 ) -> None:
-    """A run that its scenario has relabelled appears under the new label alone."""
-    runs = {(entry.scenario, entry.run) for entry in entries}
-    for entry in earlier:
-        if entry.slot not in slots and (entry.scenario, entry.run) in runs:
-            folder.withdraw(entry)
+    """A run that its scenario has relabelled appears under the new label alone, with all rows."""
+    runs, renamed = {(entry.owner, entry.run): entry for entry in entries}, {}
+    for old in earlier:
+        if old.slot not in slots and (new := runs.get((old.owner, old.run))):
+            folder.publish(old.including(new))
+            folder.withdraw(old)
+            renamed[old.label, old.setting] = new.label
+    for (label, setting), new_label in renamed.items():
+        log.warning("%s on %s is now listed as %s.", label, setting, new_label)

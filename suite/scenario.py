@@ -148,6 +148,8 @@ class Scenario:
     home: Path
     """The folder that users' files are named from."""
     choice: Choice
+    overridden: frozenset[str] = frozenset()
+    """The keys of `[deploy]` that `--set` gave."""
 
 
 def parse_scenario(document: dict[str, Any], name: str, home: Path, choice: Choice) -> Scenario:

@@ -98,14 +98,34 @@ class Shifts(Options):
 UNSHIFTED = {key: field.default for key, field in Shifts.model_fields.items()}
 
 
+_REAL_VALUED = (
+    "obs_noise_var obs_uniform_noise obs_correlated_var obs_bias obs_dropout attack_eps".split()
+)  # noqa: SIM905
+
+
+def _is_untested(task: "BaseTask") -> bool:
+    """Our own tests cover the built-in compiled tasks, which are slow to try out."""
+    return hasattr(task, "make") or not type(task).__module__.startswith("shiftbench.")
+
+
 def refusal(shift: str, task: "BaseTask") -> str | None:
     """Why the shift does not apply to the task, or None if it does."""
+    from shiftbench.suite.inert_shifts import factor_acts, has_real_readings
+    from shiftbench.suite.interfaces import Task
+
     spec = task.spec
     if shift == "action_noise_var" and spec.discrete:
         return "its actions are discrete; use action_replace"
     if shift in ("fail_share", "random_share") and spec.n_agents == 1 and not spec.neighbours:
         return "it has a single agent"
+    if shift in _REAL_VALUED and _is_untested(task) and not has_real_readings(task):
+        return "none of its readings is a real number"
     if shift in task.own_shifts:
+        if shift == "leave_share" and getattr(type(task), "retain", Task.retain) is Task.retain:
+            return "it does not define `retain`"
+        if shift.endswith("_scale") and _is_untested(task):
+            acts = factor_acts(task, shift.removesuffix("_scale"))
+            return None if acts else "it changes nothing that the simulator does"
         return None
     if shift.endswith("_scale"):
         others = sorted(name for name in task.own_shifts if name.endswith("_scale"))

@@ -16,7 +16,7 @@ from shiftbench.suite.collection import Finished
 from shiftbench.suite.compilation import Compiler
 from shiftbench.suite.cost import iteration_flops
 from shiftbench.suite.environment import Environment, shifted_spec
-from shiftbench.suite.finite import DivergedError, require_finite
+from shiftbench.suite.finite import DivergedError, InvalidActionError, require_finite
 from shiftbench.suite.hosting import HostCollector
 from shiftbench.suite.interfaces import Agent, BaseTask, Learner, Metrics, Policy, Task
 from shiftbench.suite.iteration import Carry, Job, Report
@@ -32,6 +32,8 @@ class Trained:
     curve: dict[str, np.ndarray]
     """For each chunk: the steps so far, the mean training return and the last update's metrics."""
     cost: TrainingCost | None
+    attack: str | None = None
+    """The method that an attack in training used."""
 
 
 Advance = Callable[[Carry, int, int], tuple[Carry, Report]]
@@ -53,6 +55,7 @@ def train_together(
     steps: int,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] = lambda share: None,
+    on_resume: Callable[[float], None] = lambda share: None,
 ) -> list[Trained | DivergedError]:
     """Trains for as many whole iterations as fit in `steps`, and at least one.
 
@@ -65,6 +68,7 @@ def train_together(
     training = Training(task, shifts, agent, seeds, steps)
     if checkpoints and (saved := checkpoints.load(training.carry)):
         training.resume(saved)
+        on_resume(int(saved.curves[0][-1]["steps"]) / training.steps)
     for taken in training.chunks():
         if checkpoints and taken < training.steps and not training.diverged:
             checkpoints.offer(training.snapshot())
@@ -122,6 +126,8 @@ class Training:
         try:
             checked = {**metrics, "policy": policy, "return": finished.score}
             require_finite(checked, f"after {steps:,} training steps")
+            if finished.invalid:
+                raise InvalidActionError(self._job.env.spec.actions.rule, "in training")
         except DivergedError as error:
             self.diverged.setdefault(index, error)
 
@@ -143,7 +149,12 @@ class Training:
         )
         return [
             self.diverged.get(index)
-            or Trained(policy, {key: np.stack([at[key] for at in curve]) for key in curve[0]}, cost)
+            or Trained(
+                policy,
+                {key: np.stack([at[key] for at in curve]) for key in curve[0]},
+                cost,
+                job.env.attack.method(policy) if job.env.attack else None,
+            )
             for index, (policy, curve) in enumerate(zip(self.policies(), self._curves, strict=True))
         ]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from shiftbench.suite.errors import InputError, unknown
 from shiftbench.suite.options import Options
 from shiftbench.suite.records import digest
-from shiftbench.suite.sources import local_sources
+from shiftbench.suite.sources import forget_sources, loaded_from_file, local_sources
 
 
 class FileName(NamedTuple):
@@ -52,31 +52,34 @@ def load_class(name: FileName, home: Path | None, base: type) -> type:
 def forget_files() -> None:
     """Makes the next use of each file read it again, so that edits are seen."""
     _module.cache_clear()
+    forget_sources()
 
 
 @cache
 def _module(path: Path) -> ModuleType:
     """The file may import its neighbours as a script would, but no other file gets to see them."""
     sources = local_sources(path)
-    spec = spec_from_file_location(f"_user_{digest(str(path), sources)}", path)
+    identity = [source.digest for source in sources.values()]
+    spec = spec_from_file_location(f"_user_{digest(str(path), identity)}", path)
     assert spec is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
-    vars(module)["__fingerprint__"] = digest(sources), list(sources)
     before = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     try:
         # From the source itself: cached bytecode can miss an edit within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        for member in list(vars(module).values()):
+        for name, member in list(vars(module).items()):
             if isinstance(member, type) and issubclass(member, Options):
                 member.model_rebuild()
+                if not member.__module__.startswith("shiftbench."):
+                    loaded_from_file(member, local_sources(path, name))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         raise InputError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(str(path.parent))
-        neighbours = {name.partition(".")[0] for name, (found, _) in sources.items() if found}
+        neighbours = {name.partition(".")[0] for name in sources.keys() - {"__main__"}}
         for name in sys.modules.keys() - before:
             if name.partition(".")[0] in neighbours:
                 del sys.modules[name]

@@ -1,5 +1,6 @@
 """Does whatever a batch of entries still lacks: training, then each deployment."""
 
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,18 +14,23 @@ from shiftbench.suite.checkpoints import Checkpoints
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.file_reads import file_digests
 from shiftbench.suite.finite import DivergedError
 from shiftbench.suite.folder import Folder, StorageError, write_arrays, write_record
 from shiftbench.suite.interfaces import Agent, BaseTask, Policy
 from shiftbench.suite.machine import this_machine
 from shiftbench.suite.policies import read_policy, rebuild, save_policy
-from shiftbench.suite.records import Condition, Entry, Failure, Run, digest
+from shiftbench.suite.progress import RESUMED
+from shiftbench.suite.records import Condition, Entry, Failure, Planned, Run, digest
 from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.sources import fingerprint
+from shiftbench.suite.sources import TRAINING, fingerprint
 from shiftbench.suite.training import train_together
 
 OnProgress = Callable[[str, float], None]
 """Takes the stage and the share of it that is done."""
+
+TERMINATION = threading.Event()
+"""Is set when the process has had SIGTERM, as Slurm sends before it pre-empts a job."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +59,13 @@ class Workshop:
 
     def _complete(self, batch: list[Entry], on_progress: OnProgress) -> None:
         task, shifts, agent = parts = rebuild(batch[0].config, self.home)
-        if fingerprint(type(agent), type(task)) != batch[0].config.source:
-            raise InputError("its source code was edited after the scenario was read; run it again")
+        planned = batch[0].planned_from or Planned(code=batch[0].config.source, files={})
+        code = fingerprint(*TRAINING, type(agent), type(task))
+        if Planned(code=code, files=file_digests(planned.files)) != planned:
+            raise InputError(
+                "its code, or a file that it reads, was edited after the scenario was read; "
+                "run it again"
+            )
         if untrained := [entry for entry in batch if not self.folder.run(entry).trained]:
             with self._recording_failure(untrained):
                 self._train(untrained, *parts, on_progress)
@@ -79,8 +90,9 @@ class Workshop:
         path = self.folder.run(batch[0]).checkpoint(digest(seeds))
         results = train_together(
             *(task, shifts, agent, seeds, config.steps or 0),
-            Checkpoints(path, self.checkpoint_every),
+            Checkpoints(path, self.checkpoint_every, TERMINATION.is_set),
             lambda share: on_progress("training", share),
+            lambda share: on_progress(RESUMED, share),
         )
         for entry, trained in zip(batch, results, strict=True):
             run = self.folder.run(entry)
@@ -93,6 +105,7 @@ class Workshop:
                 machine=this_machine(),
                 cost=trained.cost,
                 observation_names=list(shifted_spec(task, shifts).names),
+                attack=trained.attack,
             )
             run.record.unlink(missing_ok=True)
             save_policy(run, trained.policy)
@@ -113,8 +126,7 @@ class Workshop:
                 result = deploy(
                     policy, task, shifts, entry.seed, condition.episodes, condition.split, costs
                 )
-                write_record(run.deployment(condition), result)
-                run.failure(condition).unlink(missing_ok=True)
+                run.store(condition, result)
 
     @contextmanager
     def _recording_failure(

@@ -36,7 +36,7 @@ class CylindricalQ(QNetwork):
         """f and c, with one agent a column."""
         latent = self.encode(self.particles(obs))
         if self.whole_swarm:
-            value, slope = embed_others(self.functions, jnp.moveaxis(latent, -1, 0))
+            value, slope = embed_others(self.functions, jnp.moveaxis(latent, -1, 0), obs.heard)
             return jax.lax.collapse(value, 1), jax.lax.collapse(slope, 1)
         shares = jax.lax.collapse(obs.shares, 0, -1)
         return embed(self.functions, jax.lax.collapse(latent, 0, -2).T, shares.T)
@@ -67,7 +67,7 @@ class CylindricalQ(QNetwork):
 
     def __call__(self, obs: Obs) -> Array:
         # Among absolute positions, an agent needs its own.
-        own = jnp.concatenate([obs.own, obs.broadcast], -1) if self.whole_swarm else obs.own
+        own = jnp.concatenate([obs.own, obs.own_broadcast], -1) if self.whole_swarm else obs.own
         own = jax.lax.collapse(own, 0, -1)
         f, c = self.summarise(obs)
         q = self.outer_function(own, f - self.baseline(obs), c if self.lions else None)

@@ -51,13 +51,8 @@ class Replay(eqx.Module):
         def zeros(steps: int, *shape: int, dtype: DTypeLike = float) -> Array:
             return jnp.zeros((capacity, steps, *shape), dtype)
 
-        n, k = spec.n_agents, spec.neighbours
-        obs = Obs(
-            own=zeros(length + 1, n, spec.own_width),
-            neighbours=zeros(length + 1, n, k, spec.neighbour_width),
-            mask=zeros(length + 1, n, k, dtype=bool),
-            broadcast=zeros(length + 1, n, spec.broadcast_width),
-        )
+        n, blank = spec.n_agents, spec.blank_obs()
+        obs = jax.tree.map(lambda field: zeros(length + 1, *field.shape, dtype=field.dtype), blank)
         flags = (zeros(length, dtype=bool) for _ in range(3))
         idle = spec.actions.idle(n)
         action = zeros(length, *idle.shape, dtype=idle.dtype)

@@ -2,7 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from shiftbench.agents.rkhs.kernels import Kernel
 
@@ -56,12 +56,22 @@ def embed(
 
 
 def embed_others(
-    g: KernelFunctions, points: Float[Array, "m *batch N"]
+    g: KernelFunctions,
+    points: Float[Array, "m *batch N"],
+    counted: Bool[Array, "*batch N"] | None = None,
 ) -> tuple[Float[Array, "D *batch N"], Float[Array, "D *batch N"]]:
-    """`embed`, for each of N points, of the uniform measure on the others. Linear in N."""
+    """`embed`, for each of N points, of the uniform measure on the others. Linear in N.
+
+    Where `counted` is given, the measure leaves out the points at which it is false.
+    """
+
+    def total(values: Array) -> Array:
+        return values.sum(-1, keepdims=True) - values
 
     def others(values: Array) -> Array:
-        return (values.sum(-1, keepdims=True) - values) / max(values.shape[-1] - 1, 1)
+        if counted is None:
+            return total(values) / max(values.shape[-1] - 1, 1)
+        return total(values * counted) / jnp.maximum(total(counted), 1)
 
     value, radial = g.along(points, points)
     towards_centre = sum(

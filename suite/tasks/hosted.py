@@ -4,20 +4,23 @@ import textwrap
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cache
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 from pydantic import Field, model_validator
 
 from shiftbench.suite.errors import InputError, unknown
-from shiftbench.suite.interfaces import Box, HostTask, Scales, Spec
+from shiftbench.suite.interfaces import Box, HostTask, Obs, Scales, Spec
 from shiftbench.suite.tasks.rescaling import reset_scaled, scalable
 
 DEFAULT_HORIZON = 1000
 """For an environment that is registered without a time limit."""
 
 _EXTRAS = "box2d", "mujoco"
+_CONTACT_FLAGS = {"BipedalWalker": (8, 13), "LunarLander": (6, 7)}
 
 
 class Registered(HostTask):
@@ -37,7 +40,7 @@ class Registered(HostTask):
 
     @property
     def spec(self) -> Spec:
-        return replace(_inspect(self.gymnasium_id)[0], names=self.names)
+        return replace(_inspect(self.gymnasium_id).spec, names=self.names)
 
     @property
     def target_return(self) -> float | None:
@@ -46,7 +49,19 @@ class Registered(HostTask):
 
     @property
     def own_shifts(self) -> set[str]:
-        return {f"{name}_scale" for name in _inspect(self.gymnasium_id)[1]}
+        return {f"{name}_scale" for name in _inspect(self.gymnasium_id).factors}
+
+    def sense(self, state: Array) -> Array | tuple[Array, Array]:
+        """Contact flags are set apart as booleans, which sensor shifts leave alone."""
+        if not (flags := _inspect(self.gymnasium_id).flags):
+            return state
+        return jnp.delete(state, np.array(flags)), state[np.array(flags)] > 0
+
+    def present(self, readings: Array | tuple[Array, Array]) -> Obs:
+        if isinstance(readings, tuple):
+            flags = np.array(_inspect(self.gymnasium_id).flags)
+            readings = jnp.insert(readings[0], flags - np.arange(len(flags)), readings[1])
+        return Obs.alone(readings)
 
     def make(self) -> gymnasium.Env:
         return _make(self.gymnasium_id)
@@ -134,9 +149,16 @@ def _make(identifier: str) -> gymnasium.Env:
         raise InputError(f"{identifier} cannot be made: {error}") from None
 
 
+class _Description(NamedTuple):
+    spec: Spec
+    factors: set[str]
+    """The fields of Scales that the simulator has."""
+    flags: tuple[int, ...]
+    """The coordinates of the observation that are contact flags."""
+
+
 @cache
-def _inspect(identifier: str) -> tuple[Spec, set[str]]:
-    """The spec, and the dynamics that can be scaled."""
+def _inspect(identifier: str) -> _Description:
     with _make(identifier) as env:
         observations, actions = env.observation_space, env.action_space
     if not isinstance(observations, gymnasium.spaces.Box) or len(observations.shape) != 1:
@@ -158,7 +180,8 @@ def _inspect(identifier: str) -> tuple[Spec, set[str]]:
         horizon=horizon,
         test_horizon=horizon,
     )
-    return spec, scalable(env)
+    flags = (_CONTACT_FLAGS.get(kind.__name__, ()) for kind in type(env.unwrapped).__mro__)
+    return _Description(spec, scalable(env), max(flags))
 
 
 def _horizon(identifier: str) -> int:

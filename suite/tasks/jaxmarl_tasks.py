@@ -90,11 +90,17 @@ class JaxMarl(Task[World]):
         env = _make(self.id)
         theirs = (action + SUPPORTED[self.id].idle) % self.spec.action_count
         by_name = dict(zip(env.agents, theirs, strict=True))
-        obs, inner, rewards, _, _ = env.step_env(key, state.inner, by_name)
-        reward = jnp.stack([rewards[name] for name in env.agents]).astype(float)
+        obs, inner, rewards, _, info = env.step_env(key, state.inner, by_name)
+
+        def by_agent(values: dict[str, Array]) -> Array:
+            return jnp.stack([values[name] for name in env.agents]).astype(float)
+
+        shaping = by_agent(info["shaped_reward"]) if "shaped_reward" in info else None
         # Some fields change their type after the first step, which a loop would refuse.
         inner = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), inner, state.inner)
-        return self._world(inner, obs, action), Outcome(reward, jnp.array(False))
+        return self._world(inner, obs, action), Outcome(
+            by_agent(rewards), jnp.array(False), shaping
+        )
 
     def sense(self, state: World) -> Readings:
         return state.readings

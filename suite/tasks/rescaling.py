@@ -38,8 +38,10 @@ def _mujoco(env: gymnasium.Env, seed: int, scales: Scales) -> Any:
     scaled = [
         (model.body_mass, scales.mass),
         (model.body_inertia, scales.mass),
+        (model.dof_armature, scales.mass),
         (model.opt.gravity, scales.gravity),
         (model.geom_friction[:, 0], scales.friction),
+        (model.pair_friction[:, :2], scales.friction),
         (model.dof_damping, scales.damping),
         (model.actuator_gear, scales.motor),
     ]

@@ -61,6 +61,8 @@ class ShiftedEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._episode is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
+        if not self._env.spec.actions.accepts(np.asarray(action)):
+            raise InputError(f"the action {action} is not {self._env.spec.actions.rule}")
         action = np.asarray(action, np.int32 if self._env.spec.discrete else np.float32)
         action, cut = action.reshape(1, *self.action_space.shape or ()), False
         if self._simulator is None:

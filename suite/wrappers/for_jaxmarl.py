@@ -10,6 +10,7 @@ from shiftbench.suite.environment import Environment, Episode
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.extras import import_extra
 from shiftbench.suite.interfaces import Task
+from shiftbench.suite.jax_settings import full_precision
 from shiftbench.suite.wrappers.settings import environment
 
 _multi_agent_env: Any = import_extra("jaxmarl.environments.multi_agent_env", "jaxmarl")
@@ -45,6 +46,7 @@ class SwarmEnv(_multi_agent_env.MultiAgentEnv):
         episode = self._env.begin(shift_key, self._env.task.reset(task_key))
         return self.get_obs(episode), episode
 
+    @full_precision()
     def step_env(
         self, key: PRNGKeyArray, state: Episode, actions: ByAgent
     ) -> tuple[ByAgent, Episode, ByAgent, ByAgent, dict[str, Any]]:
@@ -52,7 +54,10 @@ class SwarmEnv(_multi_agent_env.MultiAgentEnv):
         episode, outcome = self._env.step(key, state, action)
         done = outcome.terminated | self._env.out_of_time(episode)
         dones = dict.fromkeys([*self.agents, "__all__"], done)
-        return self.get_obs(episode), episode, self._by_agent(outcome.reward), dones, {}
+        # Compiled code cannot raise, so an invalid action makes the episode's rewards NaN.
+        rewards = self._by_agent(jnp.where(episode.invalid, jnp.nan, outcome.reward))
+        info = {} if outcome.shaping is None else {"shaped_reward": self._by_agent(outcome.shaping)}
+        return self.get_obs(episode), episode, rewards, dones, info
 
     def get_obs(self, state: Episode) -> ByAgent:
         return self._by_agent(state.obs.flat)
