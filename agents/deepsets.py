@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from shiftbench.agents.parts.mixers import Additive
 from shiftbench.agents.parts.networks import Mlp
 from shiftbench.agents.parts.q_learning import Model, QLearner, QNetwork
-from shiftbench.suite.interfaces import Obs, Spec
+from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class PooledQ(QNetwork):

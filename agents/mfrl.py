@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat
 from shiftbench.agents.parts.mixers import Independent
 from shiftbench.agents.parts.networks import Mlp
 from shiftbench.agents.parts.q_learning import Model, QLearner, QNetwork
-from shiftbench.suite.interfaces import Obs, Spec
+from shiftbench.suite.core.spaces import Obs, Spec
 
 
 def mean_action(obs: Obs, actions: int) -> Float[Array, "*batch N A"]:

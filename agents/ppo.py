@@ -17,8 +17,9 @@ from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.parts.swarm import SwarmLearner
-from shiftbench.suite.interfaces import Learner, Metrics, Obs, Policy, Rollout, Spec
-from shiftbench.suite.options import Share
+from shiftbench.suite.core.agent import Learner, Policy, Rollout
+from shiftbench.suite.core.options import Share
+from shiftbench.suite.core.spaces import Metrics, Obs, Spec
 
 _ADAM = optax.chain(optax.clip_by_global_norm(0.5), optax.scale_by_adam(eps=1e-5))
 _STATE_CODE = 16

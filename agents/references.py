@@ -5,7 +5,8 @@ from collections.abc import Callable
 import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Agent, Box, Discrete, Obs, Policy, Spec
+from shiftbench.suite.core.agent import Agent, Policy
+from shiftbench.suite.core.spaces import Box, Discrete, Obs, Spec
 
 
 class Idle(Policy):

@@ -29,9 +29,10 @@ from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.rkhs import shapley
 from shiftbench.agents.rkhs.ald import Sparse, sparsify
 from shiftbench.agents.rkhs.expansion import Expansion
-from shiftbench.suite.flops import every
-from shiftbench.suite.interfaces import Box, Metrics, Obs, Policy, Rollout, Spec
-from shiftbench.suite.options import Share
+from shiftbench.suite.core.agent import Policy, Rollout
+from shiftbench.suite.core.flops import every
+from shiftbench.suite.core.options import Share
+from shiftbench.suite.core.spaces import Box, Metrics, Obs, Spec
 
 
 class KernelPolicy(Policy):

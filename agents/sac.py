@@ -15,8 +15,9 @@ from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.moments import Moments
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.replay import Replay, Steps
-from shiftbench.suite.interfaces import Box, Metrics, Obs, Policy, Rollout, Spec
-from shiftbench.suite.options import Share
+from shiftbench.suite.core.agent import Policy, Rollout
+from shiftbench.suite.core.options import Share
+from shiftbench.suite.core.spaces import Box, Metrics, Obs, Spec
 
 _ADAM = optax.scale_by_adam()
 

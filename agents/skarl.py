@@ -27,8 +27,9 @@ from shiftbench.agents.parts.q_learning import ADAM, Assessment, Clock, Model, Q
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
 from shiftbench.agents.rkhs.nystrom import project
-from shiftbench.suite.interfaces import Metrics, Obs, Rollout, Spec
-from shiftbench.suite.options import OneOrMore
+from shiftbench.suite.core.agent import Rollout
+from shiftbench.suite.core.options import OneOrMore
+from shiftbench.suite.core.spaces import Metrics, Obs, Spec
 
 FRESH_ANCHORS = 4
 """Latent points of the batch that join the anchors in each update, as one neighbourhood would."""

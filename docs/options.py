@@ -7,8 +7,8 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
-from shiftbench.suite import catalogue
-from shiftbench.suite.options import Options
+from shiftbench.suite.core.options import Options
+from shiftbench.suite.plugins import catalogue
 
 INTRODUCTION = """\
 # Options

@@ -14,8 +14,8 @@ from typing import Annotated, Any, cast
 import typer
 
 import shiftbench
-from shiftbench.suite.errors import InputError
-from shiftbench.suite.overrides import parse_assignment
+from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.scenario.overrides import parse_assignment
 
 app = typer.Typer(
     help="Does an RL agent still work when deployment differs from training, and at what cost?",
@@ -41,8 +41,7 @@ Texts = list[str] | None
 @app.command("list")
 def list_names() -> None:
     """List the agents, tasks, shifts and built-in scenarios."""
-    from shiftbench.suite import catalogue
-    from shiftbench.suite.shifts import Shifts
+    from shiftbench.suite.plugins import catalogue
 
     sections: dict[str, dict[str, str]] = {
         "Agents": catalogue.summaries("agent"),
@@ -50,7 +49,7 @@ def list_names() -> None:
         "Shifts": {
             "n_agents": "The size of a swarm: train with N, deploy with M.",
             "density": "Agents to a unit of area, as a multiple of the arena's own.",
-            **{name: str(field.description) for name, field in Shifts.model_fields.items()},
+            **catalogue.summaries("shift"),
         },
         "Scenarios": {
             name: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
@@ -99,9 +98,9 @@ def run(
 def _dry_run(
     scenario: str, out: Path | None, chosen: dict[str, Any], jobs: int | None, slurm: Path | None
 ) -> None:
-    from shiftbench.suite.devices import Devices
-    from shiftbench.suite.listing import print_forecast
-    from shiftbench.suite.slurm import Cluster
+    from shiftbench.suite.runs.devices import Devices
+    from shiftbench.suite.runs.forecast_table import print_forecast
+    from shiftbench.suite.runs.slurm import Cluster
 
     if slurm:
         Cluster.read(slurm, submitting=False)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from shiftbench.suite.records import References, RunConfig, Settings
+from shiftbench.suite.core.settings import Settings
+from shiftbench.suite.store.records import References, RunConfig
 
 SHIPPED = Path(__file__).with_name("references.jsonl")
 

@@ -4,15 +4,17 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
-from shiftbench.suite import catalogue, streams
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.finite import DivergedError
-from shiftbench.suite.folder import Folder, read_record, write_record
-from shiftbench.suite.interfaces import BaseTask
-from shiftbench.suite.records import Entry, References, digest
+from shiftbench.suite.core import streams
+from shiftbench.suite.core.settings import digest
+from shiftbench.suite.core.task import BaseTask
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.divergence import DivergedError
+from shiftbench.suite.plugins import catalogue
+from shiftbench.suite.plugins.fingerprints import fingerprint
 from shiftbench.suite.references import Yardsticks
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.sources import fingerprint
+from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.store.folder import Folder, read_record, write_record
+from shiftbench.suite.store.records import Entry, References
 
 MOST_AGENT_EPISODES = 8192
 """A larger swarm has no references: they would cost more than its own deployment."""

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from shiftbench.suite.catalogue import builtin_scenarios
 from shiftbench.suite.cli import app
-from shiftbench.suite.planning import plan
+from shiftbench.suite.plugins.catalogue import builtin_scenarios
+from shiftbench.suite.scenario.planning import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")])

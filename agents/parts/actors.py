@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from shiftbench.agents.parts.networks import Mlp
-from shiftbench.suite.interfaces import Box
+from shiftbench.suite.core.spaces import Box
 
 
 class Actor(eqx.Module):

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from shiftbench.suite.interfaces import Box, Learner, Rollout, Spec, State
+from shiftbench.suite.core.agent import Learner, Rollout, State
+from shiftbench.suite.core.spaces import Box, Spec
 
 
 class ControlLearner(Learner[State]):

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from shiftbench.agents.parts.networks import Mlp
 from shiftbench.agents.parts.q_learning import QNetwork
 from shiftbench.agents.rkhs.embedding import KernelFunctions, embed, embed_others
-from shiftbench.suite.interfaces import Obs
+from shiftbench.suite.core.spaces import Obs
 
 
 class CylindricalQ(QNetwork):

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from shiftbench.agents.rkhs.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial, Sigmoid
-from shiftbench.suite.errors import unknown
+from shiftbench.suite.core.errors import unknown
 
 _FAMILIES: dict[str, tuple[Callable[..., Kernel], type | None]] = {
     "gaussian": (Gaussian, float),

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from shiftbench.agents.parts.networks import Mlp
-from shiftbench.suite.interfaces import Spec
+from shiftbench.suite.core.spaces import Spec
 
 MixerName: TypeAlias = Literal["vdn", "qmix", "qplex"]
 QValues: TypeAlias = Float[Array, "*batch N A"]

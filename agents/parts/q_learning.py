@@ -21,8 +21,9 @@ from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.parts.swarm import SwarmLearner
-from shiftbench.suite.interfaces import Metrics, Obs, Policy, Rollout, Spec
-from shiftbench.suite.options import Share
+from shiftbench.suite.core.agent import Policy, Rollout
+from shiftbench.suite.core.options import Share
+from shiftbench.suite.core.spaces import Metrics, Obs, Spec
 
 ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam(eps=1e-5))
 

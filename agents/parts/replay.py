@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Obs, Rollout, Spec
+from shiftbench.suite.core.agent import Rollout
+from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class Steps(eqx.Module):

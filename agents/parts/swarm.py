@@ -2,7 +2,8 @@
 
 from pydantic import PositiveInt
 
-from shiftbench.suite.interfaces import Learner, Spec, State
+from shiftbench.suite.core.agent import Learner, State
+from shiftbench.suite.core.spaces import Spec
 
 
 class SwarmLearner(Learner[State]):

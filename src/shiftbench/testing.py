@@ -1,5 +1,5 @@
-"""The checks that every agent and task must pass, for use in your own tests."""
+"""The checks that every agent, task and shift must pass, for use in your own tests."""
 
-from shiftbench.suite.conformance import check_agent, check_task
+from shiftbench.suite.conformance import check_agent, check_shift, check_task
 
-__all__ = ["check_agent", "check_task"]
+__all__ = ["check_agent", "check_shift", "check_task"]

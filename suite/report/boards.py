@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite.records import EXTERNAL
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.statistics import Sample, half_width, tied_ranks
+from shiftbench.suite.store.records import EXTERNAL
 
 REFERENCES = "scripted", "random", "zero"
 SCORES = {"return": "Return", "success": "Success", "collisions": "Collisions", "speed": "Speed"}

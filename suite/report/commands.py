@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from shiftbench.suite.records import EXTERNAL, Condition, Entry, Settings
+from shiftbench.suite.core.settings import Settings
+from shiftbench.suite.store.records import EXTERNAL, Condition, Entry
 
 _SEEDS = " --set 'seeds=["
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from shiftbench.suite.errors import InputError, unknown
-from shiftbench.suite.folder import write_atomically, writing
-from shiftbench.suite.records import as_text
+from shiftbench.suite.core.errors import InputError, unknown
+from shiftbench.suite.core.settings import as_text
 from shiftbench.suite.report.latex import to_latex
 from shiftbench.suite.report.markdown import to_markdown
 from shiftbench.suite.report.matrices import for_marl_eval
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.spreadsheets import to_csv
+from shiftbench.suite.store.folder import write_atomically, writing
 
 
 def to_parquet(rows: pd.DataFrame) -> bytes:

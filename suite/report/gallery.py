@@ -9,14 +9,14 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shiftbench.suite.records import as_text
+from shiftbench.suite.core.settings import as_text
 from shiftbench.suite.report import robustness
 from shiftbench.suite.report.boards import Board, Group, Standing, natural
 from shiftbench.suite.report.figures import comparisons, insides
 from shiftbench.suite.report.figures.canvas import Drawing, looks
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.tables import Table
-from shiftbench.suite.shifts import UNSHIFTED
+from shiftbench.suite.store.records import SHIFT_DEFAULTS_OF_FORMAT_2 as UNSHIFTED
 
 MOST_FIGURES = 30
 MOST_AGENTS = 10

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import nctdtrinc, stdtrit
 
-from shiftbench.suite.errors import InputError
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.tables import number

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from shiftbench.suite.folder import write_atomically
 from shiftbench.suite.report.gate import POWER, Case, Verdict
 from shiftbench.suite.report.markdown import escape, markdown_table
 from shiftbench.suite.report.tables import Cell, Table
+from shiftbench.suite.store.folder import write_atomically
 
 
 def summary(verdict: Verdict) -> str:

@@ -5,12 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from shiftbench.suite.errors import InputError
-from shiftbench.suite.folder import Folder
-from shiftbench.suite.records import Condition, Entry, describe
+from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.core.settings import describe
 from shiftbench.suite.report.boards import natural
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.spreadsheets import read_csv
+from shiftbench.suite.store.folder import Folder
+from shiftbench.suite.store.records import Condition, Entry
 
 log = logging.getLogger(__name__)
 

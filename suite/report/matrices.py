@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shiftbench.suite.errors import InputError, unknown
+from shiftbench.suite.core.errors import InputError, unknown
 from shiftbench.suite.report.boards import MEASURES, Board, Group
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import Board, Group
 from shiftbench.suite.report.statistics import FEWEST_SEEDS, improvement, iqm_interval
 from shiftbench.suite.report.tables import Cell, Table, listed, with_margin

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from shiftbench.suite.folder import write_atomically
 from shiftbench.suite.report.figures.canvas import picture
 from shiftbench.suite.report.gallery import Gallery
 from shiftbench.suite.report.markdown import to_markdown
 from shiftbench.suite.report.page import Shown, to_page
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.store.folder import write_atomically
 
 
 def write_report(results: Results, folder: str | Path) -> None:

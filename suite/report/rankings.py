@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import SCORES, Board, Group, League, Standing
 from shiftbench.suite.report.statistics import FEWEST_SEEDS
 from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number, plain

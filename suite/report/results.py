@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite.errors import InputError
-from shiftbench.suite.folder import Folder, RunFolder, read_arrays, read_record
-from shiftbench.suite.options import require_known
-from shiftbench.suite.records import Deployment, Entry, Run
+from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.core.options import require_known
 from shiftbench.suite.report.leaderboard import Leaderboard
 from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.rows import arranged, build_rows
+from shiftbench.suite.store.folder import Folder, RunFolder, read_arrays, read_record
+from shiftbench.suite.store.records import Deployment, Entry, Run
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
 _SETTING = ["task", "variant", "train_n"]

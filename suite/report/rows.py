@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from shiftbench.suite.folder import Folder, read_record
-from shiftbench.suite.records import Condition, Deployment, Entry, Failure, Run, as_text, describe
+from shiftbench.suite.core.settings import as_text, describe
 from shiftbench.suite.references import Yardsticks
 from shiftbench.suite.report.commands import command
-from shiftbench.suite.shifts import UNSHIFTED
+from shiftbench.suite.store.folder import Folder, read_record
+from shiftbench.suite.store.records import SHIFT_DEFAULTS_OF_FORMAT_2 as UNSHIFTED
+from shiftbench.suite.store.records import Condition, Deployment, Entry, Failure, Run
 
 LEADING = """task agent label seed status train_n deploy_n obs_noise_var episodes return success
 collisions train_steps train_seconds compile_seconds train_flops act_flops act_seconds""".split()  # noqa: SIM905

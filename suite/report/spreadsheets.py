@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from shiftbench.suite.errors import InputError, within
+from shiftbench.suite.core.errors import InputError, within
 from shiftbench.suite.report.rows import LEADING, TEXT, TRAILING, arranged
 
 _FORMULA = r"\s*[=+\-@']"

@@ -3,12 +3,12 @@
 import sys
 from pathlib import Path
 
-from shiftbench.suite.folder import write_atomically
 from shiftbench.suite.report.loading import load
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.standard.table import publishable, replacing
 from shiftbench.suite.standard.verdict_page import to_verdict_page
+from shiftbench.suite.store.folder import write_atomically
 
 
 def publish(reports: Path, *folders: Path) -> None:

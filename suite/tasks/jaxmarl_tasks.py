@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, model_validator
 
-from shiftbench.suite.errors import InputError, unknown
-from shiftbench.suite.extras import import_extra
-from shiftbench.suite.interfaces import Discrete, Obs, Outcome, Spec, Task
+from shiftbench.suite.core.errors import InputError, unknown
+from shiftbench.suite.core.extras import import_extra
+from shiftbench.suite.core.spaces import Discrete, Obs, Spec
+from shiftbench.suite.core.task import Outcome, Task
 
 
 class Quirks(NamedTuple):

@@ -9,19 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.linalg import solve_discrete_are
 
-from shiftbench.suite import streams
-from shiftbench.suite.interfaces import (
-    NOMINAL,
-    Box,
-    Metrics,
-    Obs,
-    Outcome,
-    Policy,
-    ScalableTask,
-    Scales,
-    Sketch,
-    Spec,
-)
+from shiftbench.suite.core import streams
+from shiftbench.suite.core.agent import Policy
+from shiftbench.suite.core.spaces import Box, Metrics, Obs, Spec
+from shiftbench.suite.core.task import NOMINAL, Outcome, ScalableTask, Scales, Sketch
 
 CART_MASS, POLE_MASS, HALF_LENGTH, GRAVITY = 1.0, 0.1, 0.5, 9.8
 DT = 0.02

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Box, Outcome, ScalableTask, Scales, Sketch, Spec
+from shiftbench.suite.core.spaces import Box, Spec
+from shiftbench.suite.core.task import Outcome, ScalableTask, Scales, Sketch
 
 DT = 0.05
 GRAVITY = 10.0

@@ -12,9 +12,9 @@ import pytest
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from shiftbench import make_task
-from shiftbench.suite.catalogue import agent_class, installed
-from shiftbench.suite.cost import blank_iteration
-from shiftbench.suite.interfaces import Learner
+from shiftbench.suite.core.agent import Learner
+from shiftbench.suite.engine.cost import blank_iteration
+from shiftbench.suite.plugins.catalogue import agent_class, installed
 from tests.randomness import KEY
 
 LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name), Learner)]

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 
 from shiftbench import make_task
 from shiftbench.agents.mfrl import mean_action
-from shiftbench.suite.catalogue import agent_class
-from shiftbench.suite.flops import count_flops
-from shiftbench.suite.planning import configure
+from shiftbench.suite.core.flops import count_flops
+from shiftbench.suite.plugins.catalogue import agent_class
+from shiftbench.suite.scenario.planning import configure
 from tests.randomness import KEY, generators
 
 VARIANTS = {

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench.suite.catalogue import agent_class
-from shiftbench.suite.collection import collect, idle_actors
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.interfaces import Box, Discrete, Obs, Outcome, Spec, Task
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.core.spaces import Box, Discrete, Obs, Spec
+from shiftbench.suite.core.task import Outcome, Task
+from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.plugins.catalogue import agent_class
+from shiftbench.suite.shifts.selection import Shifts
 from tests.randomness import KEY
 
 OBS = Obs(jnp.ones((1, 1)), jnp.ones((1, 1, 2)), jnp.ones((1, 1), bool), jnp.ones((1, 1)))

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import shiftbench
-from shiftbench.suite.devices import Devices
 from shiftbench.suite.report.gate_output import summary
+from shiftbench.suite.runs.devices import Devices
 
 from .peers import referee
 from .peers.races import stepping

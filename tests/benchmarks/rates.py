@@ -2,7 +2,7 @@
 
 import timeit
 
-from shiftbench.suite.flops import count_flops
+from shiftbench.suite.core.flops import count_flops
 
 from .workloads import agents, rkhs, tasks
 from .workloads.programs import Program, normal

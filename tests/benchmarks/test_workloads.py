@@ -9,8 +9,8 @@ import jax
 import numpy as np
 import pytest
 
-from shiftbench.suite.catalogue import agent_class, installed
-from shiftbench.suite.interfaces import Learner
+from shiftbench.suite.core.agent import Learner
+from shiftbench.suite.plugins.catalogue import agent_class, installed
 
 from . import workloads
 from .workloads.agents import TASKS

@@ -8,10 +8,10 @@ import pytest
 
 from shiftbench import Box, Discrete, Obs, Policy, Spec, make_task
 from shiftbench.agents.ppo import Ppo
-from shiftbench.suite.attacks import Attack, Victim
-from shiftbench.suite.collection import collect, idle_actors
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.shifts.attacks import Attack, Victim
+from shiftbench.suite.shifts.selection import Shifts
 from tests.randomness import KEY
 
 N, WIDTH, RADIUS = 200, 6, 0.1

@@ -20,9 +20,9 @@ from typer.testing import CliRunner
 
 import shiftbench
 from shiftbench.suite.cli import app
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.progress import Progress
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.runs.progress import Progress
+from shiftbench.suite.shifts.selection import Shifts
 
 pytestmark = pytest.mark.xdist_group("command line")
 

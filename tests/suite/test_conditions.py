@@ -3,7 +3,7 @@
 import pytest
 
 from shiftbench import InputError
-from shiftbench.suite.planning import plan
+from shiftbench.suite.scenario.planning import plan
 
 
 def study(scenario, task, trained="", deployed=""):

@@ -6,7 +6,7 @@ import pytest
 from shiftbench import make_task
 from shiftbench.agents.ppo import Ppo
 from shiftbench.agents.references import Idle, Zero
-from shiftbench.suite.catalogue import agent_class, installed
+from shiftbench.suite.plugins.catalogue import agent_class, installed
 from shiftbench.suite.tasks.jaxmarl_tasks import SUPPORTED
 from shiftbench.suite.tasks.lqr import Lqr
 from shiftbench.testing import check_agent, check_task

@@ -10,12 +10,14 @@ import pytest
 
 from shiftbench import make_task
 from shiftbench.agents.references import Uniform
-from shiftbench.suite.collection import collect, idle_actors
-from shiftbench.suite.disturbances import GaussianNoise
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.interfaces import Discrete, Learner, Outcome, Policy, Spec, Task
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.core.agent import Learner, Policy
+from shiftbench.suite.core.spaces import Discrete, Spec
+from shiftbench.suite.core.task import Outcome, Task
+from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.shifts.sensors import GaussianNoise
 from tests.randomness import KEY
 
 

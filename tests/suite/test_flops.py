@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from shiftbench.suite.flops import count_flops, every
+from shiftbench.suite.core.flops import count_flops, every
 
 A, B = jnp.ones((3, 5)), jnp.ones((5, 7))
 SQUARE = jnp.eye(6)

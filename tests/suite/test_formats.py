@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 import shiftbench
-from shiftbench.suite.environment import shifted_spec
-from shiftbench.suite.interfaces import Obs
-from shiftbench.suite.records import FORMAT
+from shiftbench.suite.core.spaces import Obs
+from shiftbench.suite.engine.environment import shifted_spec
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.store.records import FORMAT
 
 HOME = Path(__file__).parent / "formats"
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))

@@ -7,7 +7,7 @@ import pytest
 
 import shiftbench
 from shiftbench import InputError
-from shiftbench.suite.planning import plan
+from shiftbench.suite.scenario.planning import plan
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CONSTANT = """

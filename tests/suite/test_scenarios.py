@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shiftbench import InputError
-from shiftbench.suite.catalogue import builtin_scenarios
-from shiftbench.suite.overrides import parse_assignment
-from shiftbench.suite.planning import plan
+from shiftbench.suite.plugins.catalogue import builtin_scenarios
+from shiftbench.suite.scenario.overrides import parse_assignment
+from shiftbench.suite.scenario.planning import plan
 
 TASK = '[[tasks]]\nname = "target"\n'
 AGENT = '[[agents]]\nname = "skarl"\n'

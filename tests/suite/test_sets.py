@@ -1,7 +1,7 @@
 import pytest
 
 from shiftbench import InputError
-from shiftbench.suite.planning import plan
+from shiftbench.suite.scenario.planning import plan
 
 SWARM = 'tasks = {name = "target", n_agents = 4}\nagents = {name = "vdn"}\n'
 CONTROL = 'seeds = [7]\ntasks = {name = "pendulum"}\nagents = {name = "ppo"}\n'

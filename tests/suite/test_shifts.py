@@ -8,9 +8,9 @@ import pytest
 
 from shiftbench import Box, Outcome, Spec, Task, make_task
 from shiftbench.agents.references import Script
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import MODIFIERS, UNSHIFTED, Shifts, refusal
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.shifts.selection import MODIFIERS, UNSHIFTED, Shifts, refusal
 from tests.randomness import KEY
 
 STEPS = 8

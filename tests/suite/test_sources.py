@@ -2,8 +2,8 @@ import importlib
 
 import pytest
 
-from shiftbench.suite import sources
-from shiftbench.suite.catalogue import agent_class, task_class
+from shiftbench.suite.plugins import sources
+from shiftbench.suite.plugins.catalogue import agent_class, task_class
 
 
 def fresh_fingerprint(*classes):

@@ -9,8 +9,8 @@ from gymnasium.utils.env_checker import check_env
 import shiftbench
 from shiftbench import InputError, make_task
 from shiftbench.agents.references import Idle, Script
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.shifts.selection import Shifts
 
 KEY = jax.random.key(0)
 SHIFTS = {"obs_noise_var": 0.01, "action_delay": 1, "action_replace": 0.1, "mass_scale": [0.8, 1.2]}

@@ -6,7 +6,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import SCORES, Group, natural
 from shiftbench.suite.report.figures.canvas import Looks, legend, wrapped
 from shiftbench.suite.report.statistics import pareto_front, profile

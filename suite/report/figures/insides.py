@@ -5,7 +5,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.convergence import THEOREM_EXPONENT
 from shiftbench.suite.report.figures.canvas import Looks, legend
 

@@ -10,16 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import Field
 
-from shiftbench.suite.interfaces import (
-    Discrete,
-    Metrics,
-    Obs,
-    Outcome,
-    ScalableTask,
-    Scales,
-    Sketch,
-    Spec,
-)
+from shiftbench.suite.core.spaces import Discrete, Metrics, Obs, Spec
+from shiftbench.suite.core.task import Outcome, ScalableTask, Scales, Sketch
 from shiftbench.suite.tasks.swarm import sensors
 from shiftbench.suite.tasks.swarm.arena import Arena, Points
 from shiftbench.suite.tasks.swarm.physics import MOVES, NEIGHBOURS, RADIUS, Bodies, length

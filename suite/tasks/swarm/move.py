@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from shiftbench.suite.interfaces import Metrics, Obs
+from shiftbench.suite.core.spaces import Metrics, Obs
 from shiftbench.suite.tasks.swarm.arena import Points, grid_journeys, jitter, scatter
 from shiftbench.suite.tasks.swarm.base import Aims, Swarm, SwarmTask
 from shiftbench.suite.tasks.swarm.physics import Bodies, length

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from shiftbench.suite.interfaces import NOMINAL, Scales
+from shiftbench.suite.core.task import NOMINAL, Scales
 from shiftbench.suite.tasks.swarm.neighbours import Nearest, Pairs, fold, nearest, reduce_rows
 
 DT = 0.1

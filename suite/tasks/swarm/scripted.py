@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from shiftbench.suite.interfaces import Obs
+from shiftbench.suite.core.spaces import Obs
 from shiftbench.suite.tasks.swarm.physics import DAMPING, DT, MOVES, length
 from shiftbench.suite.tasks.swarm.sensors import velocity_and_goal
 

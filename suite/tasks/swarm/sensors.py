@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from shiftbench.suite.interfaces import Obs
+from shiftbench.suite.core.spaces import Obs
 from shiftbench.suite.tasks.swarm.physics import MOVES, RADIUS, Bodies, length
 
 OWN_WIDTH = 5

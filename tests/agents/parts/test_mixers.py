@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from shiftbench.agents.parts.mixers import make_mixer
-from shiftbench.suite.interfaces import Discrete, Spec
+from shiftbench.suite.core.spaces import Discrete, Spec
 from tests.randomness import generators
 
 SPEC = Spec(n_agents=3, actions=Discrete(3), own_width=2, horizon=1, test_horizon=1)

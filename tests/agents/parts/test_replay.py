@@ -3,7 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from shiftbench.agents.parts.replay import Replay, Steps
-from shiftbench.suite.interfaces import Discrete, Obs, Rollout, Spec
+from shiftbench.suite.core.agent import Rollout
+from shiftbench.suite.core.spaces import Discrete, Obs, Spec
 
 SPEC = Spec(n_agents=1, actions=Discrete(2), own_width=1, horizon=6, test_horizon=6)
 

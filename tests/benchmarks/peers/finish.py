@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from shiftbench import Policy, make_task
-from shiftbench.suite.evaluation import deploy
+from shiftbench.suite.engine.deployment import deploy
 from shiftbench.suite.external import Caller, HostPolicy
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.shifts.selection import Shifts
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """shiftbench's entries, with its defaults unless a setting is named."""
 
 from shiftbench import make_task
-from shiftbench.suite.catalogue import agent_class
 from shiftbench.suite.compilation import configure_jax
-from shiftbench.suite.planning import configure
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.training import Training
+from shiftbench.suite.engine.training import Training
+from shiftbench.suite.plugins.catalogue import agent_class
+from shiftbench.suite.scenario.planning import configure
+from shiftbench.suite.shifts.selection import Shifts
 
 from .finish import Stopwatch
 

@@ -6,7 +6,7 @@ import timeit
 import jax
 
 from shiftbench import make_task
-from shiftbench.suite.extras import import_extra
+from shiftbench.suite.core.extras import import_extra
 
 from ..workloads.tasks import stepping, task_stepping
 

@@ -5,9 +5,9 @@ import jax
 import numpy as np
 
 from shiftbench import make_task
-from shiftbench.suite.catalogue import agent_class
-from shiftbench.suite.cost import blank_iteration, iteration_flops
-from shiftbench.suite.planning import configure
+from shiftbench.suite.engine.cost import blank_iteration, iteration_flops
+from shiftbench.suite.plugins.catalogue import agent_class
+from shiftbench.suite.scenario.planning import configure
 
 from .programs import Program, key, normal
 

@@ -8,10 +8,10 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from shiftbench import make_task
-from shiftbench.suite import compilation
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.training import train
+from shiftbench.suite.engine import compilation
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.training import train
+from shiftbench.suite.shifts.selection import Shifts
 
 from .agents import learner
 from .programs import key

@@ -6,7 +6,8 @@ from functools import lru_cache
 import jax
 import numpy as np
 
-from shiftbench.suite.compilation import Compiler, configure_jax
+from shiftbench.suite.compilation import configure_jax
+from shiftbench.suite.engine.compilation import Compiler
 
 
 def key():

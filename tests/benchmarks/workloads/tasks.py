@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from shiftbench import make_task
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.simulators import Simulators
+from shiftbench.suite.engine.backends.simulators import Simulators
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.shifts.selection import Shifts
 
 from .programs import Program, key
 

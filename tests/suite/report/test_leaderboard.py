@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import natural
 
 NOISE = np.array([-0.1, 0, 0.1])

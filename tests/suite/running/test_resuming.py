@@ -14,12 +14,12 @@ import pytest
 import shiftbench
 from shiftbench import InputError, make_task
 from shiftbench.agents.sac import Sac
-from shiftbench.suite.checkpoints import Checkpoints
-from shiftbench.suite.folder import Folder
-from shiftbench.suite.planning import plan
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.training import train, train_together
-from shiftbench.suite.worker import Workshop
+from shiftbench.suite.engine.training import train, train_together
+from shiftbench.suite.runs.checkpoints import Checkpoints
+from shiftbench.suite.runs.worker import RunExecutor
+from shiftbench.suite.scenario.planning import plan
+from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.store.folder import Folder
 from tests.suite.running.sweeping import same, start, table, wait_for_a_write
 
 pytestmark = pytest.mark.xdist_group("running")
@@ -59,7 +59,7 @@ def test_a_full_disk_fails_no_run_and_the_same_command_carries_on(sweep, tmp_pat
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    workshop, (_, reference, *_) = Workshop(Folder(tmp_path), tmp_path, 0), plan(scenario)
+    workshop, (_, reference, *_) = RunExecutor(Folder(tmp_path), tmp_path, 0), plan(scenario)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         with pytest.raises(InputError, match=r"cannot write to .*No space left"):

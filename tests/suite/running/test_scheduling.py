@@ -5,12 +5,12 @@ import jax
 
 from shiftbench import make_task
 from shiftbench.agents.ppo import Ppo
-from shiftbench.suite.devices import Devices
-from shiftbench.suite.finite import DivergedError
-from shiftbench.suite.planning import plan
-from shiftbench.suite.pool import Backlog
-from shiftbench.suite.shifts import Shifts
-from shiftbench.suite.training import train_together
+from shiftbench.suite.engine.divergence import DivergedError
+from shiftbench.suite.engine.training import train_together
+from shiftbench.suite.runs.devices import Devices
+from shiftbench.suite.runs.pool import WorkQueue
+from shiftbench.suite.scenario.planning import plan
+from shiftbench.suite.shifts.selection import Shifts
 
 
 class Fragile(Ppo):
@@ -43,7 +43,7 @@ def test_gpu_batches_fit_in_memory_and_each_gpu_gets_a_worker(scenario, tmp_path
 
 def test_workers_start_on_different_configurations_and_keep_to_them():
     agents = [{"name": name} for name in ("ppo", "sac", "zero")]
-    backlog = Backlog([[entry] for entry in plan("single", {"seeds": 2, "agents": agents})])
+    backlog = WorkQueue([[entry] for entry in plan("single", {"seeds": 2, "agents": agents})])
     first, second = backlog.take(None), backlog.take(None)
     taken = [first, second, backlog.take(second), backlog.take(second), backlog.take(first)]
     assert [order.batch[0].label for order in taken] == ["ppo", "sac", "sac", "zero", "ppo"]

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import shiftbench
-from shiftbench.suite.slurm import Cluster
+from shiftbench.suite.runs.slurm import Cluster
 from tests.suite.running.sweeping import same, start, table, wait_for_a_write
 
 pytestmark = pytest.mark.xdist_group("running")

@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 
 from shiftbench import check, load
 from shiftbench.suite.cli import app
-from shiftbench.suite.planning import plan
-from shiftbench.suite.records import describe
+from shiftbench.suite.core.settings import describe
 from shiftbench.suite.report.markdown import to_markdown
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.report.terminal import print_leaderboard
+from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.standard.verdict_page import to_verdict_page
 
 REPORTS = Path(__file__).parents[3] / "reports"

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from shiftbench import load
-from shiftbench.suite.planning import plan
-from shiftbench.suite.records import describe
+from shiftbench.suite.core.settings import describe
+from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.standard import evidence
 from shiftbench.suite.standard.evidence import Interval, Runs
 from shiftbench.suite.standard.judging import Criterion, Finding, overall

@@ -10,13 +10,13 @@ import pytest
 from shiftbench import InputError, make_task
 from shiftbench.agents.ppo import Ppo
 from shiftbench.agents.references import Script
-from shiftbench.suite.collection import idle_actors
-from shiftbench.suite.compilation import Compiler
-from shiftbench.suite.environment import Environment
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.hosting import HostCollector
-from shiftbench.suite.planning import plan
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.backends.host import HostCollector
+from shiftbench.suite.engine.collection import idle_actors
+from shiftbench.suite.engine.compilation import Compiler
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.scenario.planning import plan
+from shiftbench.suite.shifts.selection import Shifts
 
 
 class Countdown(gymnasium.Env):

@@ -6,8 +6,8 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from shiftbench import make_task
 from shiftbench.agents.references import Idle, Script
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.tasks import lqr
 
 TASK = make_task("lqr")

@@ -6,8 +6,8 @@ import pytest
 
 from shiftbench import make_task
 from shiftbench.agents.references import Idle
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.shifts.selection import Shifts
 
 TASK = make_task("pendulum")
 

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist, pdist
 
 from shiftbench import make_task
 from shiftbench.agents.references import Idle, Script
-from shiftbench.suite.evaluation import deploy
-from shiftbench.suite.shifts import Shifts
+from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.shifts.selection import Shifts
 from tests.randomness import KEY
 
 NAMES = ["move", "target", "coverage", "line"]

@@ -1,0 +1,1 @@
+"""Trains agents and deploys policies, in memory. Nothing here touches a result folder."""

@@ -1,0 +1,1 @@
+"""Finds agents, tasks and shifts by name or in users' files, and fingerprints their code."""

@@ -1,0 +1,1 @@
+"""Carries runs out into a result folder: workers, Slurm, checkpoints and forecasts."""

@@ -1,0 +1,1 @@
+"""Reads a scenario file, validates it and expands it into runs and conditions."""

@@ -1,0 +1,199 @@
+"""Turns a scenario's keys, such as `obs_delay = [0, 3]`, into the shifts that are in force."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field
+
+from shiftbench.suite.core.agent import Policy
+from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.core.options import Options, require_known
+from shiftbench.suite.core.settings import Settings
+from shiftbench.suite.core.shift import Shift, Signal
+from shiftbench.suite.core.spaces import Spec
+from shiftbench.suite.plugins import catalogue
+from shiftbench.suite.plugins.user_files import file_name
+
+ShiftFiles = Mapping[str, str]
+"""The shifts that come from users' files: a "file.py:Class" under each one's name."""
+
+
+@dataclass(frozen=True)
+class ShiftSetting:
+    """A shift with its options, at the two ends of its range of strengths."""
+
+    name: str
+    low: Shift
+    high: Shift
+    start: int = 0
+    """The step of an episode at which it begins."""
+    file: str | None = None
+
+    @property
+    def kind(self) -> type[Shift]:
+        return type(self.low)
+
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        return self.low.dump()["strength"], self.high.dump()["strength"]
+
+    def changes(self) -> Settings:
+        """The keys that differ from their defaults. A range is always a list of two floats."""
+        low, high = self.ends
+        options = self.high.dump(exclude_defaults=True)
+        options.pop("strength", None)
+        start = {f"{self.name}_start": self.start} if self.start else {}
+        return {self.name: low if low == high else [float(low), float(high)], **options, **start}
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The shifts that are in force, in the order in which they apply."""
+
+    settings: tuple[ShiftSetting, ...] = ()
+
+    @staticmethod
+    def parse(
+        settings: Mapping[str, Any], files: ShiftFiles | None = None, home: Path | None = None
+    ) -> "Shifts":
+        """Validates the keys of installed shifts, and of those in `files`, named from `home`."""
+        return ShiftKeys.of(files or {}, home).parse(settings)
+
+    def __iter__(self) -> Iterator[ShiftSetting]:
+        return iter(self.settings)
+
+    def changes(self) -> Settings:
+        """The keys that are set, as the JSON values that records hold and `parse` reads."""
+        return {key: value for each in self for key, value in each.changes().items()}
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {each.name: each.file for each in self if each.file}
+
+    @property
+    def kinds(self) -> list[type[Shift]]:
+        return [each.kind for each in self]
+
+    @property
+    def changing_spec(self) -> "Shifts":
+        """Those that decide the shapes of an agent's arrays."""
+        changing = (s for s in self if s.kind.change_spec is not Shift.change_spec)
+        return Shifts(in_order([*{*changing, *self.of("presence")}]))
+
+    def as_compiled(self) -> "Shifts":
+        """With those that are `always_compiled` too, at their defaults unless they are set."""
+        kinds = ShiftKeys.of({}, None).kinds.items()
+        idle = {n: ShiftSetting(n, kind(), kind()) for n, kind in kinds if kind.always_compiled}
+        return Shifts(in_order([*(idle | {each.name: each for each in self}).values()]))
+
+    def attack_used(self, policy: Policy, spec: Spec) -> str | None:
+        """The method that an attack really uses on the policy, if one is in force."""
+        used = (each.high.options_used(policy, spec) for each in self)
+        return next((options["attack"] for options in used if "attack" in options), None)
+
+    def of(self, *signals: Signal) -> list[ShiftSetting]:
+        return [each for each in self if each.kind.acts_on in signals]
+
+    def change_spec(self, spec: Spec) -> Spec:
+        """The spec that agents are given on a task with these shifts."""
+        if self.of("presence"):  # an agent that has left announces nothing
+            spec = replace(spec, lossy_broadcast=True)
+        for each in self:
+            spec = each.high.change_spec(spec)
+        return spec
+
+
+def in_order(settings: list[ShiftSetting]) -> tuple[ShiftSetting, ...]:
+    return tuple(sorted(settings, key=lambda each: (each.kind.order, each.name)))
+
+
+class _Start(Options):
+    start: int = Field(ge=0, le=2**30)
+
+
+@dataclass(frozen=True)
+class ShiftKeys:
+    """The shifts that a scenario can use, and the keys that set them."""
+
+    kinds: dict[str, type[Shift]]
+    files: ShiftFiles
+    owners: dict[str, str]
+    """The name of the shift that each key belongs to."""
+    defaults: Settings
+    """The value of each key where it is not set."""
+
+    @staticmethod
+    def of(files: ShiftFiles, home: Path | None) -> "ShiftKeys":
+        """The installed shifts, and those in `files`, which are named from the folder `home`."""
+        own = []
+        for name, text in files.items():
+            if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+                raise InputError(f"name the shift {name!r} with a-z, 0-9 and _, as a key is named")
+            if not (file := file_name(text)):
+                raise InputError(f'{name} = {text!r}: must be "file.py:Class"')
+            own.append((name, str(file), catalogue.shift_class(text, home)))
+        return _with_installed(tuple(own))
+
+    def origin(self, key: str) -> str:
+        """The installed name or the "file.py:Class" of the shift that has this key."""
+        return self.files.get(self.owners[key], self.owners[key])
+
+    def parse(self, settings: Mapping[str, Any]) -> Shifts:
+        require_known(settings, self.owners)
+        names = dict.fromkeys(self.owners[key] for key in settings)
+        found = [self._setting(name, settings) for name in names]
+        # At its default strength, every form of a shift is the same condition: none.
+        return Shifts(in_order([s for s in found if s.ends != (self.defaults[s.name],) * 2]))
+
+    def _setting(self, name: str, settings: Mapping[str, Any]) -> ShiftSetting:
+        options = {key: value for key, value in settings.items() if self.owners[key] == name}
+        if name not in options:
+            raise InputError(f"{next(iter(options))} does nothing without {name}")
+        strength, start = options.pop(name), options.pop(f"{name}_start", 0)
+        ends = strength if isinstance(strength, list | tuple) else [strength]
+        try:
+            shifts = [self.kinds[name].parse(options | {"strength": end}) for end in ends]
+            start = _Start.parse({"start": start}).start
+        except InputError as error:
+            key, _, rest = str(error).partition(" = ")
+            keys = {"strength": name, "start": f"{name}_start"}
+            raise InputError(f"{keys[key]} = {rest}" if key in keys else error) from None
+        if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+            raise InputError(
+                f"{name} = {list(ends)}: must be one strength, or a range [low, high]; "
+                f"to try several, write sweep.{name}"
+            )
+        return ShiftSetting(name, shifts[0], shifts[-1], start, self.files.get(name))
+
+
+@lru_cache(maxsize=64)
+def _with_installed(own: tuple[tuple[str, str, type[Shift]], ...]) -> ShiftKeys:
+    kinds = {name: catalogue.shift_class(name) for name in catalogue.installed("shift")}
+    for name, file, kind in own:
+        if name in kinds:
+            raise InputError(f"{name} is an installed shift; give {file} another name")
+        kinds[name] = kind
+    owners, defaults = dict[str, str](), Settings()
+    for name, kind in kinds.items():
+        for key, default in key_defaults(name, kind).items():
+            if owners.setdefault(key, name) != name:
+                raise InputError(f"the shifts {owners[key]} and {name} both have a key {key!r}")
+            defaults[key] = default
+    return ShiftKeys(kinds, {name: file for name, file, _ in own}, owners, defaults)
+
+
+def key_defaults(name: str, kind: type[Shift]) -> Settings:
+    """Each key of a shift, with its default. It refuses a class that lacks what every shift has."""
+    if getattr(kind, "acts_on", None) not in get_args(Signal):
+        raise InputError(f"the shift {name} must set `acts_on` to one of {get_args(Signal)}")
+    fields = kind.model_fields
+    if "strength" not in fields or fields["strength"].annotation not in (int, float):
+        raise InputError(f"the shift {name} must have a field `strength`, a float or an int")
+    for key in (key for key, field in fields.items() if field.is_required()):
+        raise InputError(f"the shift {name} must give its field `{key}` a default")
+    options = kind().dump()
+    return {name: options.pop("strength"), **options, f"{name}_start": 0}

@@ -1,0 +1,1 @@
+"""Results on disk: their records, and the folder that holds them."""
