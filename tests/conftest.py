@@ -27,3 +27,18 @@ def scenario(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def without_workers(monkeypatch):
+    """Runs scenarios in the test's own process, which spares starting workers and compiling."""
+    from shiftbench.suite.core.jax_settings import FLOAT32
+    from shiftbench.suite.runs import runner
+
+    @FLOAT32.applied()
+    def run_all(executor, entries, jobs):
+        for entry in entries:
+            executor.complete([entry], True, lambda stage, share: None)
+            executor.folder.publish(entry)
+
+    monkeypatch.setattr(runner, "run_all", run_all)

@@ -32,7 +32,8 @@ def commands(page):
 
 
 @pytest.mark.parametrize("text", examples("toml"))
-def test_scenarios_are_valid(text, scenario):
+def test_scenarios_are_valid(text, scenario, tmp_path):
+    (tmp_path / "my_shift.py").symlink_to(ROOT / "examples/my_shift.py")
     assert plan(scenario(text))
 
 

@@ -1,15 +1,18 @@
-"""Our agents and tasks pass the exported checks, and faulty ones do not."""
+"""Our agents, tasks and shifts pass the exported checks, and faulty ones do not."""
+
+from dataclasses import replace
 
 import jax.numpy as jnp
 import pytest
 
-from shiftbench import make_task
+from shiftbench import Shift, make_task
 from shiftbench.agents.ppo import Ppo
 from shiftbench.agents.references import Idle, Zero
-from shiftbench.suite.plugins.catalogue import agent_class, installed
+from shiftbench.suite.engine.applicability import refusal
+from shiftbench.suite.plugins.catalogue import agent_class, installed, shift_class
 from shiftbench.suite.tasks.jaxmarl_tasks import SUPPORTED
 from shiftbench.suite.tasks.lqr import Lqr
-from shiftbench.testing import check_agent, check_task
+from shiftbench.testing import check_agent, check_shift, check_task
 
 SPREAD = "jaxmarl:MPE_simple_spread_v3"
 WHOLE = [pytest.param(False, id="traced"), pytest.param(True, id="run", marks=pytest.mark.slow)]
@@ -79,3 +82,60 @@ class Boastful(Lqr):
 def test_faults_are_named(check, message):
     with pytest.raises(AssertionError, match=message):
         check()
+
+
+class Faint(Shift):
+    acts_on = "action"
+    strength: float = 0.0
+
+    def apply(self, key, memory, signal, context):
+        return memory, signal + 0 * self.strength
+
+
+class Restless(Faint):
+    def apply(self, key, memory, signal, context):
+        return memory, signal + 1 + self.strength
+
+
+class Hoarding(Faint):
+    def apply(self, key, memory, signal, context):
+        return signal, signal + self.strength
+
+
+class Widening(Faint):
+    acts_on = "observation"
+
+    def apply(self, key, memory, signal, context):
+        return memory, replace(signal, own=jnp.tile(signal.own, 2))
+
+
+class Nameless(Shift):
+    strength: float = 0.0
+    apply = Faint.apply
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (Faint, "changes nothing at this strength"),
+        (Restless, "at its default strength it must change nothing"),
+        (Hoarding, "the memory that `apply` returns"),
+        (Widening, "by the spec of `change_spec`"),
+        (Nameless, "must set `acts_on`"),
+    ],
+)
+def test_a_shifts_faults_are_named(kind, message):
+    with pytest.raises(AssertionError, match=message):
+        check_shift(kind(strength=0.5), "pendulum")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", installed("shift"))
+def test_shifts(name):
+    kind = shift_class(name)
+    shift = kind(strength=2 if kind.model_fields["strength"].annotation is int else 0.5)
+    tasks = [make_task("target", n_agents=4), make_task("lqr"), make_task("gymnasium:Hopper-v5")]
+    fitting = [task for task in tasks if not refusal(shift, task)]
+    assert fitting
+    for task in fitting:
+        check_shift(shift, task)

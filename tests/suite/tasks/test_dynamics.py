@@ -70,3 +70,22 @@ def test_factors_never_compound(name, measure):
         for _ in range(2):
             task.restart(env, 0, Scales(mass=2.0, gravity=3.0))
             np.testing.assert_allclose(measure(env.unwrapped), nominal * [2, 3], rtol=1e-5)
+
+
+def test_an_ant_with_all_masses_and_forces_doubled_moves_as_before():
+    """In flight, since contacts are soft. It fails if an inertia, as the armature, is left."""
+    doubled = {"mass_scale": 2, "motor_scale": 2, "damping_scale": 2}
+    plain, heavy = (
+        trajectory(shiftbench.make_gymnasium("ant", **shifts), 1, push=0.1)[:, :27]
+        for shifts in ({}, doubled)
+    )
+    np.testing.assert_allclose(heavy, plain, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["walker", "ant", "gymnasium:Pendulum-v1"])
+def test_dynamics_that_change_in_mid_episode_leave_the_steps_before(name):
+    late = shiftbench.make_gymnasium(name, gravity_scale=3, gravity_scale_start=4)
+    plain = trajectory(make_task(name).make(), 5)
+    for _ in range(2):
+        gaps = np.abs(trajectory(late, 5) - plain).max(1)
+        assert gaps[:5].max() < 1e-4 < 0.005 < gaps[5] < 30

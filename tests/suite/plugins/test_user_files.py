@@ -9,7 +9,7 @@ import shiftbench
 from shiftbench import InputError
 from shiftbench.suite.scenario.planning import plan
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 CONSTANT = """
 import jax.numpy as jnp
 from shiftbench import Agent, Policy
@@ -37,7 +37,7 @@ def study(scenario, *names, more=""):
     return scenario(f"seeds = 1\n[deploy]\nepisodes = 2\n[[tasks]]\nname = 'lqr'\n{agents}{more}")
 
 
-def test_the_tutorials_agent_and_task_reach_the_leaderboard(tmp_path):
+def test_the_tutorials_agent_and_task_reach_the_leaderboard(tmp_path, without_workers):
     home = shutil.copytree(EXAMPLES, tmp_path / "études")
     changes = {"seeds": [100], "agents.my_agent.py:Reinforce.hidden": 16}
     rows = shiftbench.run(home / "own.toml", tmp_path / "out", overrides=changes).rows
@@ -53,7 +53,9 @@ def test_the_tutorials_agent_and_task_reach_the_leaderboard(tmp_path):
     assert policy.network.width_size == 16
 
 
-def test_each_file_gets_its_own_neighbours_and_an_edit_runs_again(scenario, tmp_path):
+def test_each_file_gets_its_own_neighbours_and_an_edit_runs_again(
+    scenario, tmp_path, without_workers
+):
     write_agent(tmp_path / "a", 1.0)
     write_agent(tmp_path / "b", 2.0)
     path = study(scenario, "a/mine.py:Mine", r"b\mine.py:Mine")

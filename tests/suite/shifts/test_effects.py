@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench import Box, Outcome, Spec, Task, make_task
+from shiftbench import Box, Discrete, Outcome, ScalableTask, Spec, Task, make_task
 from shiftbench.agents.references import Script
+from shiftbench.suite.engine.applicability import refusal
+from shiftbench.suite.engine.backends import compiled
 from shiftbench.suite.engine.deployment import deploy
 from shiftbench.suite.engine.environment import Environment
-from shiftbench.suite.shifts.selection import MODIFIERS, UNSHIFTED, Shifts, refusal
+from shiftbench.suite.shifts.selection import ShiftKeys, Shifts, ShiftSetting, in_order
 from tests.randomness import KEY
 
 STEPS = 8
@@ -32,11 +34,11 @@ class Echo(Task):
 
 def play(task, choose, episodes, **shifts):
     """Every episode after each step, indexed (episode, step), and the rewards."""
-    env = Environment(task, Shifts(**shifts), STEPS)
+    env = Environment(task, Shifts.parse(shifts), STEPS)
 
     def episode(key):
         def step(now, key):
-            after, outcome = env.step(key, now, choose(now))
+            after, outcome = compiled.step(env, key, now, choose(now))
             return after, (after, outcome.reward)
 
         keys = jax.random.split(key, STEPS + 2)
@@ -119,12 +121,82 @@ def test_reward_noise_reaches_the_learner_and_not_the_score():
     np.testing.assert_array_equal(seen.score[:, -1], STEPS)
 
 
+class Weighed(ScalableTask, Echo):
+    """Observes the mass and the gravity of its last step."""
+
+    def scaled_step(self, key, state, action, scales):
+        return jnp.array([scales.mass, scales.gravity]), Outcome(jnp.ones(1), jnp.array(False))
+
+
+def dynamics(episodes, **shifts):
+    return play(Weighed(), lambda _: jnp.zeros((1, 1)), episodes, **shifts)[0].state
+
+
 def test_a_range_is_drawn_once_an_episode():
-    seen, _ = play(make_task("pendulum"), lambda _: jnp.zeros((1, 1)), 4000, mass_scale=(1.0, 3.0))
-    mass = seen.scales.mass
+    mass, gravity = np.moveaxis(dynamics(4000, mass_scale=(1.0, 3.0)), -1, 0)
     assert (mass == mass[:, :1]).all()
-    assert (seen.scales.gravity == 1).all()
+    assert (gravity == 1).all()
     np.testing.assert_allclose(np.quantile(mass, [0, 0.25, 1]), [1, 1.5, 3], atol=0.05)
+
+
+def test_a_range_of_whole_numbers_includes_both_ends():
+    seen, _ = echo(obs_delay=[1, 3])
+    lags = (seen.state[..., 0] - seen.obs.own[:, :, 0, 0])[:, 3:].astype(int)
+    assert (lags == lags[:, :1]).all()
+    np.testing.assert_allclose(np.bincount(lags[:, 0]) / 4000, [0, *[1 / 3] * 3], atol=0.03)
+
+
+def test_a_range_of_distractors_has_one_width():
+    extra = echo(distractors=[0, 2])[0].obs.own[:, :, 0, 2:]
+    counts = (extra != 0).all(1).sum(-1)
+    assert extra.shape[-1] == 2
+    np.testing.assert_allclose(np.bincount(counts) / 4000, 1 / 3, atol=0.03)
+
+
+def test_each_signal_is_clean_until_its_shift_begins():
+    """Observations are indexed from time 1, and actions and rewards from step 0."""
+    late = {"obs_bias": 0.5, "obs_bias_start": 3, "action_delay": 2, "action_delay_start": 4}
+    seen, rewards = echo(1, **late, reward_noise_var=1.0, reward_noise_var_start=5)
+    np.testing.assert_array_equal((seen.obs.own[0, :, 0] - seen.state[0])[:, 0], [0, 0] + [0.5] * 6)
+    np.testing.assert_array_equal(seen.state[0, :, 1], [1, 2, 3, 4, 3, 4, 5, 6])
+    np.testing.assert_array_equal(rewards.ravel() != 1, np.arange(STEPS) >= 5)
+    mass = dynamics(1, mass_scale=2, mass_scale_start=6)[0, :, 0]
+    np.testing.assert_array_equal(mass, [1] * 6 + [2] * 2)
+
+
+def test_a_stuck_sensor_keeps_the_value_that_it_had_as_the_shift_began():
+    clock = echo(obs_stuck=0.3, obs_stuck_start=2)[0].obs.own[:, :, 0, 0]
+    stuck = clock[:, -1] != STEPS + 1
+    assert stuck.mean() == pytest.approx(0.3, abs=0.02)
+    assert (clock[stuck] == [2] + [3] * 7).all()
+    assert (clock[~stuck] == np.arange(2, STEPS + 2)).all()
+
+
+def test_a_repeated_action_is_the_one_that_was_last_carried_out():
+    done = echo(action_repeat=0.3)[0].state[..., 1]
+    repeated = done != np.arange(1, STEPS + 1)
+    assert repeated.mean() == pytest.approx(0.3, abs=0.02)
+    np.testing.assert_array_equal(done[repeated], np.pad(done, [(0, 0), (1, 0)])[:, :-1][repeated])
+
+
+class Resting(Task):
+    """Observes the actions of two agents, for whom action 2 does nothing."""
+
+    @property
+    def spec(self):
+        return Spec(2, Discrete(3, idle_action=2), 1, horizon=STEPS, test_horizon=STEPS)
+
+    def reset(self, key):
+        return jnp.zeros((2, 1))
+
+    def step(self, key, state, action):
+        return action[:, None].astype(float), Outcome(jnp.zeros(2), jnp.array(False))
+
+
+def test_delayed_and_failed_agents_take_the_spaces_own_idle_action():
+    seen, _ = play(Resting(), lambda _: jnp.ones(2, int), 20, action_delay=1, fail_share=1.0)
+    assert (seen.state[:, [0, -1]] == 2).all()
+    assert set(seen.state.ravel()) == {1, 2}
 
 
 def swarm(name="target", episodes=300, **shifts):
@@ -153,6 +225,8 @@ def test_lost_messages_leave_the_rest_nearest_first():
     assert mask.mean() == pytest.approx(0.6, abs=0.01)
     assert ((nearness > 0) == mask).all()
     assert (np.diff(nearness) <= 1e-6).all()
+    assert seen.obs.broadcast.any(-1).mean() == pytest.approx(0.6, abs=0.01)
+    assert seen.obs.own_broadcast.any(-1).all()
 
 
 @pytest.mark.parametrize("name", ["target", "coverage"])
@@ -162,10 +236,13 @@ def test_agents_that_left_are_not_sensed_and_stay_in_the_denominator(name):
     assert (present[:, -1].sum(1) == 3).all()
     np.testing.assert_array_equal(np.isfinite(nearest.squared[:, -1]).sum(1), 2 * present[:, -1])
     assert not rewards[~present].any()
+    np.testing.assert_array_equal(seen.obs.broadcast.any(-1), present)
     assert not seen.state.aims.arrived[~present].any()
 
     task = make_task(name, n_agents=10)
-    scores = deploy(Script(task.spec.scripted), task, Shifts(leave_share=0.7), 0, 32).episodes
+    scores = deploy(
+        Script(task.spec.scripted), task, Shifts.parse({"leave_share": 0.7}), 0, 32
+    ).episodes
     assert np.mean(scores["success"]) == pytest.approx(0.29, abs=0.011)
 
 
@@ -184,29 +261,24 @@ def test_swarm_dynamics_follow_the_closed_form():
     np.testing.assert_allclose(seen.state.bodies.velocity[0, :, 0, 0], expected, rtol=1e-5)
 
 
-STRENGTHS = [key for key in UNSHIFTED if key not in MODIFIERS]
-
-
 @pytest.mark.parametrize("task", [make_task("lqr"), make_task("target", n_agents=4)], ids=str)
-def test_strength_zero_is_exactly_the_unshifted_result(task):
-    """Also with each shift compiled in, so that its own arithmetic is what leaves the result."""
-    applying = [key for key in STRENGTHS if not refusal(key, task)]
+def test_each_shift_compiled_in_at_its_default_strength_leaves_the_result(task):
+    """`Shifts.parse` would leave them out, so here their own arithmetic is what is neutral."""
+    keys = ShiftKeys.of({}, None)
+    neutral = {name: kind() for name, kind in keys.kinds.items() if not refusal(kind(), task)}
+    shifts = Shifts(in_order([ShiftSetting(name, each, each) for name, each in neutral.items()]))
+    assert len(neutral) > 15
+    assert Shifts.parse({name: keys.defaults[name] for name in neutral}) == Shifts()
     policy = Script(task.spec.scripted)
-    plain = deploy(policy, task, Shifts(), 0, 4).episodes
-    zero = Shifts.parse({key: UNSHIFTED[key] for key in applying} | {"attack": "search"})
-    assert deploy(policy, task, zero, 0, 4).episodes == plain
-    real = [key for key in applying if isinstance(UNSHIFTED[key], float)]
-    faint = Shifts.parse(
-        {key: UNSHIFTED[key] + (1e-12 if "scale" in key else 1e-30) for key in real}
-    )
-    assert set(faint.changes()) == set(real)
-    found = deploy(policy, task, faint, 0, 4).episodes
+    plain, found = (deploy(policy, task, each, 0, 4).episodes for each in (Shifts(), shifts))
     np.testing.assert_allclose(found["return"], plain["return"], rtol=1e-4)
 
 
 def test_a_sweep_over_strengths_shares_one_program():
     def structure(size):
-        shifts = Shifts(obs_bias=size, attack_eps=size, mass_scale=size, action_replace=size)
+        shifts = Shifts.parse(
+            {"obs_bias": size, "attack_eps": size, "mass_scale": size, "action_replace": size}
+        )
         return eqx.filter(Environment(make_task("lqr"), shifts, 9), eqx.is_array, inverse=True)
 
     assert eqx.tree_equal(structure(0.1), structure(0.5))

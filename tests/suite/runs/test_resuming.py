@@ -20,7 +20,7 @@ from shiftbench.suite.runs.worker import RunExecutor
 from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.store.folder import Folder
-from tests.suite.running.sweeping import same, start, table, wait_for_a_write
+from tests.suite.runs.sweeping import same, start, table, wait_for_a_write
 
 pytestmark = pytest.mark.xdist_group("running")
 
@@ -59,11 +59,11 @@ def test_a_full_disk_fails_no_run_and_the_same_command_carries_on(sweep, tmp_pat
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    workshop, (_, reference, *_) = RunExecutor(Folder(tmp_path), tmp_path, 0), plan(scenario)
+    executor, (_, reference, *_) = RunExecutor(Folder(tmp_path), tmp_path, 0), plan(scenario)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         with pytest.raises(InputError, match=r"cannot write to .*No space left"):
-            workshop.complete([reference], True, lambda *_: None)
+            executor.complete([reference], True, lambda *_: None)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [".lock"]
     same(
         shiftbench.run(scenario, tmp_path)
@@ -115,7 +115,7 @@ SMALL = Sac(envs=2, rollout=10, hidden=4, batch=4, buffer=100, warmup=0, updates
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path):
-    job = make_task("pendulum"), Shifts(obs_delay=2), SMALL
+    job = make_task("pendulum"), Shifts.parse({"obs_delay": 2}), SMALL
     resumed, whole = interrupted_halfway(*job, [7], 80, path=tmp_path / "c"), train(*job, 7, 80)
     assert eqx.tree_equal(resumed.policy, whole.policy)
     np.testing.assert_equal(resumed.curve, whole.curve)

@@ -9,7 +9,7 @@ import pytest
 
 import shiftbench
 from shiftbench.suite.runs.slurm import Cluster
-from tests.suite.running.sweeping import same, start, table, wait_for_a_write
+from tests.suite.runs.sweeping import same, start, table, wait_for_a_write
 
 pytestmark = pytest.mark.xdist_group("running")
 

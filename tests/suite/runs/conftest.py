@@ -3,7 +3,7 @@
 import pytest
 
 import shiftbench
-from tests.suite.running.sweeping import table
+from tests.suite.runs.sweeping import table
 
 SWEEP = """
 seeds = [100, 101, 102]

@@ -8,16 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench import make_task
-from shiftbench.agents.references import Uniform
+from shiftbench import Box, InputError, ShiftContext, make_task
+from shiftbench.agents.references import Script, Uniform
 from shiftbench.suite.core.agent import Learner, Policy
 from shiftbench.suite.core.spaces import Discrete, Spec
 from shiftbench.suite.core.task import Outcome, Task
-from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.engine.backends.compiled import collect, step
+from shiftbench.suite.engine.collection import idle_actors
 from shiftbench.suite.engine.deployment import deploy
+from shiftbench.suite.engine.divergence import InvalidActionError
 from shiftbench.suite.engine.environment import Environment
+from shiftbench.suite.engine.training import train
 from shiftbench.suite.shifts.selection import Shifts
-from shiftbench.suite.shifts.sensors import GaussianNoise
 from tests.randomness import KEY
 
 
@@ -89,11 +91,11 @@ def test_a_deployed_episode_lasts_until_it_ends_or_the_test_horizon(ends_at, sco
 
 
 def test_noise_has_the_stated_variance_from_the_first_observation_on():
-    env = Environment(make_task("pendulum"), Shifts(obs_noise_var=0.04), 200)
+    env = Environment(make_task("pendulum"), Shifts.parse({"obs_noise_var": 0.04}), 200)
 
     def errors(key):
         first = env.begin(jax.random.fold_in(key, 8), env.task.reset(key))
-        second, _ = env.step(jax.random.fold_in(key, 9), first, jnp.zeros((1, 1)))
+        second, _ = step(env, jax.random.fold_in(key, 9), first, jnp.zeros((1, 1)))
         return jnp.hstack([e.obs.own[0] - env.task.sense(e.state) for e in (first, second)])
 
     noise = jax.jit(jax.vmap(errors))(jax.random.split(KEY, 20_000))
@@ -104,9 +106,13 @@ def test_noise_has_the_stated_variance_from_the_first_observation_on():
 def test_swarm_noise_is_in_physical_units_and_spares_masks_and_actions():
     task = make_task("coverage", n_agents=3)
     clean = jax.jit(lambda: task.sense(task.reset(KEY)))()
-    noisy = jax.jit(jax.vmap(lambda key: GaussianNoise(0.01)(key, None, 0, clean)[1]))(
-        jax.random.split(KEY, 4000)
-    )
+    env = Environment(task, Shifts.parse({"obs_noise_var": 0.01}), 1)
+
+    def disturbed(key):
+        chain, context = env.chains.readings, ShiftContext(task.spec, 0, 1)
+        return chain(key, chain.begin(key, clean, context), clean, context)[1]
+
+    noisy = jax.jit(jax.vmap(disturbed))(jax.random.split(KEY, 4000))
     assert (noisy.goal_offset - clean.goal_offset).var() == pytest.approx(0.01, rel=0.05)
     assert (noisy.neighbour_offset - clean.neighbour_offset).var() == pytest.approx(0.01, rel=0.05)
     assert (noisy.mask == clean.mask).all()
@@ -120,7 +126,7 @@ def test_evaluation_streams(task):
     """With a policy that ignores what it observes."""
 
     def play(noise=0.0, seed=0, episodes=3, split="test"):
-        shifts = Shifts(obs_noise_var=noise)
+        shifts = Shifts.parse({"obs_noise_var": noise})
         return deploy(Uniform(task.spec.actions), task, shifts, seed, episodes, split)
 
     plain, noisy = play(), play(noise=5.0)
@@ -129,3 +135,72 @@ def test_evaluation_streams(task):
     assert play(episodes=70).episodes["return"][:3] == plain.episodes["return"]
     assert play(seed=1).episodes != plain.episodes
     assert not set(play(split="validation").episodes["return"]) & set(plain.episodes["return"])
+
+
+class Constant(Policy):
+    action: jax.Array
+
+    def act(self, key, memory, obs):
+        return None, self.action
+
+
+class Pushed(Count):
+    @property
+    def spec(self):
+        return Spec(1, Box((-1.0,), (1.0,)), own_width=1, horizon=3, test_horizon=5)
+
+
+@pytest.mark.parametrize(
+    ("task", "action", "cause"),
+    [
+        *((Count(), [value], "a whole number from 0 to 98") for value in (np.nan, 99, -1, 0.5)),
+        *((Pushed(), [[value]], "finite") for value in (np.inf, np.nan)),
+    ],
+)
+def test_an_action_outside_the_space_voids_the_score(task, action, cause):
+    with pytest.raises(InvalidActionError, match=f"not {cause} in deployment"):
+        deploy(Constant(jnp.array(action, float)), task, Shifts(), 0, 1)
+
+
+def test_an_action_of_the_wrong_shape_is_named():
+    with pytest.raises(InputError, match=r"shape \(1, 3\), not \(1, 1\)"):
+        deploy(Constant(jnp.zeros((1, 3))), Pushed(), Shifts(), 0, 1)
+
+
+class Wild(Watcher):
+    def explore(self, key, state, memory, obs):
+        return memory, jnp.array([-1]), None
+
+
+def test_an_action_outside_the_space_fails_a_training():
+    with pytest.raises(InvalidActionError, match="in training"):
+        train(Count(), Shifts(), Wild(), 0, 7)
+
+
+class Shaped(Count):
+    def step(self, key, state, action):
+        return state + 1, Outcome(jnp.ones(1), jnp.array(False), shaping=jnp.full(1, 10.0))
+
+
+def test_a_shaping_reward_fades_by_half_of_the_budget_and_is_never_scored():
+    env, agent = Environment(Shaped(), Shifts(), horizon=3), Watcher()
+    actors, rollout = idle_actors(KEY, env, agent, None), eqx.filter_jit(collect)
+    for progress, reward in [(0, 11), (0.25, 6), (0.5, 1), (0.9, 1)]:
+        _, seen, finished = rollout(KEY, env, agent, None, actors, jnp.float32(progress))
+        np.testing.assert_allclose(seen.reward, reward)
+        assert finished.score == 3 * finished.count
+
+
+def test_our_jax_settings_hold_inside_our_work_and_leave_the_users_alone():
+    seen = []
+
+    def controller(obs):
+        seen.append(jax.config.values["jax_default_matmul_precision"])
+        return jnp.zeros(1, int)
+
+    before = dict(jax.config.values)
+    with jax.default_matmul_precision("bfloat16"):
+        deploy(Script(controller), Count(), Shifts(), 0, 1)
+        Script(controller).act(KEY, None, None)
+    assert set(seen) == {"highest"}
+    assert jax.config.values == before

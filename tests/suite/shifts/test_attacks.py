@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench import Box, Discrete, Obs, Policy, Spec, make_task
+from shiftbench import Box, Discrete, Obs, Policy, ShiftContext, Spec, make_task
 from shiftbench.agents.ppo import Ppo
-from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.core.shift import Victim
+from shiftbench.suite.engine.backends.compiled import collect
+from shiftbench.suite.engine.collection import idle_actors
 from shiftbench.suite.engine.environment import Environment
-from shiftbench.suite.shifts.attacks import Attack, Victim
+from shiftbench.suite.shifts.attacks import Attack
 from shiftbench.suite.shifts.selection import Shifts
 from tests.randomness import KEY
 
@@ -46,9 +48,10 @@ def attacked(policy, actions, by_gradient, steps=10):
     def present(readings):
         return Obs(readings["x"], *[None] * 3)
 
-    attack = Attack(jnp.array(RADIUS), by_gradient, steps, Spec(N, actions, WIDTH, 1, 1))
+    attack = Attack(strength=RADIUS, attack="pgd" if by_gradient else "search", attack_steps=steps)
+    context = ShiftContext(Spec(N, actions, WIDTH, 1, 1), 0, 1, 0, Victim(policy, None), present)
     readings = {"x": jnp.array(READINGS), "flag": jnp.ones(N, bool)}
-    found = eqx.filter_jit(attack)(KEY, readings, present, Victim(policy, None))
+    _, found = jax.jit(lambda: attack.apply(KEY, None, readings, context))()
     assert found["flag"].all()
     assert np.abs(found["x"] - READINGS).max() <= RADIUS + 1e-6
     return np.asarray(found["x"]) @ WEIGHTS
@@ -84,11 +87,27 @@ def test_training_sees_attacked_observations():
     task, agent = make_task("pendulum"), Ppo(envs=2, rollout=3, hidden=4)
 
     @eqx.filter_jit
-    def first_observations(shifts):
-        env, state = Environment(task, shifts, 200), agent.init(KEY, task.spec)
+    def first_observations(env):
+        state = agent.init(KEY, task.spec)
         rollout = collect(KEY, env, agent, state, idle_actors(KEY, env, agent, state))[1]
         return rollout.obs.own[0], rollout.obs.own[1:] - rollout.next_obs.own[:-1]
 
-    (clean, _), (seen, gaps) = map(first_observations, [Shifts(), Shifts(attack_eps=0.25)])
+    envs = (Environment(task, Shifts.parse({"attack_eps": eps}), 200) for eps in (0, 0.25))
+    (clean, _), (seen, gaps) = map(first_observations, envs)
     assert np.abs(seen - clean).max() == pytest.approx(0.25, abs=1e-5)
     assert not gaps.any()
+
+
+@pytest.mark.parametrize(
+    ("policy", "actions", "used"),
+    [
+        (Linear(), Box((-1.0,), (1.0,)), "pgd"),
+        (Opaque(), Box((-1.0,), (1.0,)), "search"),
+        (Valued(), Discrete(2), "pgd"),
+        (Threshold(), Discrete(2), "search"),
+    ],
+)
+def test_the_method_that_is_recorded_is_the_one_that_can_reach_the_policy(policy, actions, used):
+    spec = Spec(N, actions, WIDTH, 1, 1)
+    assert Shifts.parse({"attack_eps": 0.1}).attack_used(policy, spec) == used
+    assert Shifts.parse({"obs_bias": 0.1}).attack_used(policy, spec) is None
