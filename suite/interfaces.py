@@ -226,6 +226,11 @@ class BaseTask(Options):
     """The discount in the reported return."""
     normalised_by_ratio: ClassVar[bool] = False
     """Whether the normalised score is the best cost over the agent's."""
+    ranked_by: ClassVar[str] = "return"
+    """The metric that ranks and normalised scores go by, where higher is better.
+
+    Name one of `metrics` if the return is not comparable between swarm sizes.
+    """
 
     @property
     @abstractmethod
@@ -233,7 +238,7 @@ class BaseTask(Options):
 
     @property
     def target_return(self) -> float | None:
-        """The return whose normalised score is 1. By default it is that of `spec.scripted`."""
+        """The best known value of `ranked_by`. By default it is the best mean in each report."""
         return None
 
     @property

@@ -5,7 +5,7 @@ import json
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FORMAT = 2
 EXTERNAL = "external"
@@ -203,23 +203,34 @@ class Failure(Stored):
 
 
 class References(Stored):
-    """Mean returns on one setting of a task, unshifted. Normalised, `random` is 0 and `top` 1."""
+    """The mean scores of reference policies on one setting of a task, with no shift."""
 
     task: str
     task_version: int
+    task_source: str = ""
     task_options: Settings
-    zero: float
-    random: float
-    top: float | None
-    top_is: Literal["scripted", "stated"]
+    zero: float | None
+    """The return of `zero`. Any of the scores is None if the task diverged under its policy."""
+    random: float | None
+    """The return of `random`."""
+    ranked_by: str = "return"
+    """The metric of `floor`, `scripted` and `top`."""
     by_ratio: bool
-    """Whether the score is top / return instead, for costs that span orders of magnitude."""
-    source: str = ""
-    """A digest of the task's source files, so that an edited task is measured again."""
+    """Whether the normalised score is top / score, for costs that span orders of magnitude."""
+    floor: float | None
+    """The better score of `zero` and `random`, which is normalised to 0."""
+    scripted: float | None = None
+    top: float | None
+    """The best known score, which is normalised to 1. If it is None, each report finds its own."""
+    top_source: str = ""
 
-    def normalise(self, value: float) -> float | None:
-        if self.top is None or self.top <= self.random or (self.by_ratio and not value):
-            return None
-        if self.by_ratio:
-            return self.top / value
-        return (value - self.random) / (self.top - self.random)
+    @model_validator(mode="before")
+    @classmethod
+    def _from_release_0_4(cls, fields: Any) -> Any:
+        """Those records have no floor, and hold a scripted controller's return as `top`."""
+        if "top_is" not in fields:
+            return fields
+        fields = fields | {"floor": max(fields["zero"], fields["random"])}
+        if fields["top_is"] == "scripted":
+            return fields | {"scripted": fields["top"], "top": None}
+        return fields
