@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from shiftbench.suite import catalogue, referencing
+from shiftbench.suite import catalogue, measure_references
 from shiftbench.suite.conditions import Training, trainings
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError, unknown, within
@@ -96,7 +96,7 @@ def evaluate(
         if not appending:
             entry = _named(folder, entry, outcomes)
         _store(folder, entry, outcomes, list(spec.names))
-        referencing.provide(folder, entry, study.home)
+        measure_references.store_missing(folder, entry.config, study.home)
     folder.publish(entry)
     if if_exists == "replace":
         for rival in folder.rivals(entry):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from shiftbench.suite import catalogue, referencing
+from shiftbench.suite import catalogue, measure_references
 from shiftbench.suite.checkpoints import Checkpoints
 from shiftbench.suite.environment import shifted_spec
 from shiftbench.suite.errors import InputError
@@ -116,7 +116,7 @@ class Workshop:
     def _deploy(self, entry: Entry, policy: Policy, on_progress: OnProgress) -> None:
         run, config = self.folder.run(entry), entry.config
         missing = run.missing(entry.conditions)
-        referencing.provide(self.folder, entry, self.home)
+        measure_references.store_missing(self.folder, config, self.home)
         costs: dict[int, tuple[float, float]] = {}
         for done, condition in enumerate(missing):
             on_progress("deploying", done / len(missing))
