@@ -11,7 +11,7 @@ _SEEDS = " --set 'seeds=["
 
 
 def command(entry: Entry) -> Callable[[Condition, Settings], str | None]:
-    """From a condition and how it differs from training. A policy from elsewhere has none."""
+    """A function from a condition and its changes to the command, which `evaluate` lacks."""
     config = entry.config
     if config.agent == EXTERNAL:
         return lambda condition, changes: None
@@ -30,7 +30,7 @@ def command(entry: Entry) -> Callable[[Condition, Settings], str | None]:
 
 
 def without_seeds(text: str) -> str:
-    """Up to where the list of seeds opens."""
+    """A command up to where its list of seeds opens."""
     return text.rpartition(_SEEDS)[0] + _SEEDS
 
 

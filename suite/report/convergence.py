@@ -22,7 +22,7 @@ def fitted_exponent(gap: pd.Series) -> float:
 
 
 def convergence_table(gaps: dict[str, pd.DataFrame]) -> Table:
-    """`gaps` holds each agent's gap by steps, with one column a seed."""
+    """Final gaps and fitted exponents, from each agent's gap by steps, with one column a seed."""
     lines = [
         [Cell(name), _estimate(seeds.iloc[-1]), _estimate(seeds.apply(fitted_exponent))]
         for name, seeds in gaps.items()

@@ -61,7 +61,7 @@ def escape(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    """What the standard fonts lack is written as its code point."""
+    """A character in LaTeX, or its code point if the standard fonts lack it."""
     if character in _SPECIAL or " " <= character <= "~":
         return _SPECIAL.get(character, character)
     base, *marks = list(unicodedata.normalize("NFD", character))

@@ -9,17 +9,20 @@ from shiftbench.suite.report import robustness
 from shiftbench.suite.report.boards import Board, boards
 from shiftbench.suite.report.overall import Contest, contests
 from shiftbench.suite.report.rankings import answer, ranking
+from shiftbench.suite.report.sizes import size_table
 from shiftbench.suite.report.tables import Table
 
 METHOD = (
     "Means over seeds, ± the half-width of a 95% interval. Return and collisions are per agent "
-    "and episode. A rank with = is a tie within seed noise. Normalised, random is 0 and the "
-    "scripted or stated reference is 1."
+    "and episode. A rank with = is a tie within seed noise. Normalised, the better of zero and "
+    "random is 0 and the best known policy is 1, both on the unshifted training task."
 )
 
 
 @dataclass(frozen=True)
 class Leaderboard:
+    """The headlines and tables of a set of normalised rows."""
+
     rows: pd.DataFrame
     published: frozenset[str] = frozenset()
 
@@ -49,5 +52,5 @@ class Leaderboard:
         for board in self.boards:
             for standing in board.standings:
                 found += ranking(board, standing), robustness.overview(board, standing)
-            found += [robustness.by_size(board, key) for key in board.scores[1:3]]
+            found += [size_table(board, key) for key in board.scores[1:3]]
         return list(filter(None, found))

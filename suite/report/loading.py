@@ -7,9 +7,9 @@ from typing import Any
 
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import Folder
-from shiftbench.suite.records import Condition, Entry, describe
-from shiftbench.suite.report.boards import natural
+from shiftbench.suite.records import Condition, Entry
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.settings import from_cell, settings_order, to_cell
 from shiftbench.suite.report.spreadsheets import read_csv
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,7 @@ def load(*sources: str | Path) -> Results:
         found += [(folder, entry) for entry in folder.entries()]
     if not (found or tables or published):
         raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
-    entries = _merged(found) if len(paths) > 1 else found
-    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables, published)
+    return Results(sorted(_merged(found), key=lambda pair: _order(pair[1])), tables, published)
 
 
 def _located(path: Path) -> Path:
@@ -47,15 +46,15 @@ def _located(path: Path) -> Path:
 
 
 def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
-    """Each row comes from the first folder that has its result, or else from the first."""
+    """The entries with each row once: from the first that has its result, or else the first."""
     chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
     for index, (folder, entry) in enumerate(found):
         slot = entry.slot
         for condition in entry.conditions:
-            holder, held = chosen.setdefault((slot, entry.run, condition.slot), (index, condition))
+            holder, held = chosen.setdefault((slot, entry.run, condition.id), (index, condition))
             failed = holder != index and found[holder][0].run(entry).missing([held])
             if failed and not folder.run(entry).missing([condition]):
-                chosen[slot, entry.run, condition.slot] = index, condition
+                chosen[slot, entry.run, condition.id] = index, condition
     kept = defaultdict(list)
     for index, condition in chosen.values():
         kept[index].append(condition)
@@ -66,7 +65,7 @@ def _order(entry: Entry) -> tuple[Any, ...]:
     return (
         entry.config.task,
         entry.train_n,
-        natural(describe(entry.variant)),
+        settings_order({key: from_cell(to_cell(value)) for key, value in entry.variant.items()}),
         entry.label,
         entry.seed,
     )

@@ -22,6 +22,6 @@ def markdown_table(table: Table) -> str:
 
 
 def escape(text: str) -> str:
-    """No markup, HTML, mathematics or link survives. An underscore inside a word is inert."""
+    """Escapes markup, HTML, mathematics and links. An underscore inside a word needs none."""
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)

@@ -16,10 +16,12 @@ log = logging.getLogger(__name__)
 CURVE_STEPS = 20
 
 Curve = Callable[[str], dict[str, np.ndarray]]
-"""The traces of a run by its name; empty if it has none."""
+"""A function from a run's name to its traces, which are empty if it has none."""
 
 
 class Matrices(NamedTuple):
+    """Scores as rliable takes them, and the titles of their columns."""
+
     scores: dict[str, np.ndarray]
     """For each agent, an array (runs, tasks)."""
     tasks: list[str]
@@ -32,10 +34,10 @@ def for_rliable(boards: list[Board], measure: str, tasks: Sequence[str]) -> Matr
         each
         for board in boards
         for each in board.standings
-        if each.agents and (not tasks or each.about["task"] in tasks)
+        if each.counted_once(each.agents) and (not tasks or each.about["task"] in tasks)
     ]
     columns = defaultdict(list)
-    for group in (group for standing in standings for group in standing.agents):
+    for group in (group for each in standings for group in each.counted_once(each.agents)):
         columns[group.name].append(group.seeds[measure])
     for name, found in columns.items():
         if len(found) < len(standings) or len(set(map(len, found))) > 1:
@@ -47,12 +49,12 @@ def for_rliable(boards: list[Board], measure: str, tasks: Sequence[str]) -> Matr
 
 
 def for_marl_eval(boards: list[Board], curve: Curve) -> str:
-    """Within an environment, marl-eval needs the same algorithms, runs and steps everywhere."""
+    """marl-eval's JSON, where an environment has the same algorithms, runs and steps throughout."""
     alike: dict[Any, dict[str, list[Group]]] = defaultdict(dict)
     for board in boards:
         for standing in board.standings:
             groups = []
-            for group in standing.agents or standing.references:
+            for group in standing.counted_once(standing.agents or standing.references):
                 if group.failed:
                     log.warning("%s has failed seeds on %s: left out.", group.name, standing.title)
                 else:
@@ -97,7 +99,7 @@ def _environment(tasks: dict[str, list[Group]], curve: Curve) -> dict[str, Any]:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """marl-eval puts names in lower case and forbids commas, which must not merge any two."""
+    """The names in lower case and without commas, as marl-eval needs, and still distinct."""
     found: dict[str, None] = {}
     for name in names:
         key = plain = name.lower().replace(",", "")

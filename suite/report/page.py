@@ -14,11 +14,12 @@ from shiftbench.suite.report import robustness
 from shiftbench.suite.report.boards import SCORES, Board, Group, Standing
 from shiftbench.suite.report.commands import without_seeds
 from shiftbench.suite.report.convergence import convergence_table
-from shiftbench.suite.report.gallery import MOST_AGENTS, Exhibit, Gallery
+from shiftbench.suite.report.gallery import MOST_AGENTS, FigurePlan, Gallery
 from shiftbench.suite.report.leaderboard import METHOD
 from shiftbench.suite.report.rankings import answer, ranking
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.rows import machines
+from shiftbench.suite.report.sizes import size_table
 from shiftbench.suite.report.tables import Cell
 
 MOST_FAILURES = 50
@@ -27,22 +28,24 @@ _SEED_COLUMNS = *SCORES, "normalised", "worst_tenth", "train_seconds"
 
 
 class Shown(NamedTuple):
-    exhibit: Exhibit
+    """A figure that has been drawn."""
+
+    plan: FigurePlan
     svg: bytes
     pdf: str
-    """Its path from the page."""
+    """The path of the PDF, relative to the page."""
 
 
 class Sources:
-    """What stands behind the page's numbers. Text that several share is kept once."""
+    """The seeds, configuration and command behind each number. Shared text is kept once."""
 
     def __init__(self, results: Results) -> None:
-        self._configs = {entry.config.id: entry.config for _, entry in results.entries}
+        self._configs = {entry.run: entry.config for _, entry in results.entries}
         self._groups: dict[Group, int] = {}
         self._texts: dict[str, int] = {}
 
     def cell(self, cell: Cell) -> Markup:
-        """Built here, to spare the template a macro call for every cell."""
+        """A cell's HTML, which is built here to spare the template a macro call for each."""
         attributes = "" if math.isnan(cell.order) else f' data-v="{cell.order:.6g}"'
         if cell.badness > 0.02:
             attributes += f' style="--bad:{cell.badness:.2f}"'
@@ -52,18 +55,19 @@ class Sources:
         return Markup(f'<td{attributes}><button value="{number}">{escape(cell.text)}</button></td>')
 
     def as_json(self) -> Markup:
-        """Call it after the last cell."""
+        """The sources of all the cells so far, so call it after the last cell."""
         groups = list(map(self._described, self._groups))
         data = {"columns": _SEED_COLUMNS, "groups": groups, "texts": list(self._texts)}
         return Markup(json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"))
 
     def _described(self, group: Group) -> list[Any]:
-        about, config = group.about, self._configs.get(group.about["config"])
+        about, config = group.about, self._configs.get(group.about["run"])
         command = without_seeds(about["command"]) if isinstance(about["command"], str) else ""
         head, word, tail = command.rpartition(" --set 'deploy=")
+        attack = f", attacked by {used}" if isinstance(used := about.get("attack"), str) else ""
         texts = [
             f"{group.name} on {about['task']}",
-            f"{group.shift or 'As trained'}, {group.episodes} {about['split']} episodes",
+            f"{group.shift or 'As trained'}, {group.episodes} {about['split']} episodes{attack}",
             config.model_dump_json() if config else "",
             head,
             word + tail,
@@ -81,11 +85,11 @@ class Sources:
 def to_page(results: Results, gallery: Gallery, shown: list[Shown], left_out: int) -> str:
     leaderboard, figures = results.leaderboard, defaultdict(list)
     for each in shown:
-        figures[each.exhibit.place].append(each)
+        figures[each.plan.place].append(each)
 
     def section(board: Board, standing: Standing) -> dict[str, Any]:
-        own = [x for x in figures[standing.title] if x.exhibit.kind != "sizes"]
-        has_gap = any(each.exhibit.kind == "gap" for each in own)
+        own = [x for x in figures[standing.title] if x.plan.kind != "sizes"]
+        has_gap = any(each.plan.kind == "gap" for each in own)
         gaps = gallery.series(standing.agents[:MOST_AGENTS], "optimality_gap") if has_gap else {}
         return {
             "title": standing.title,
@@ -94,8 +98,8 @@ def to_page(results: Results, gallery: Gallery, shown: list[Shown], left_out: in
             "overview": robustness.overview(board, standing),
             "conditions": robustness.by_condition(board, standing),
             "convergence": gaps and convergence_table(gaps),
-            "figures": [each for each in own if each.exhibit.kind != "inside"],
-            "insides": [each for each in own if each.exhibit.kind == "inside"],
+            "figures": [each for each in own if each.plan.kind != "inside"],
+            "diagnostics": [each for each in own if each.plan.kind == "inside"],
         }
 
     templates = jinja2.Environment(
@@ -110,8 +114,8 @@ def to_page(results: Results, gallery: Gallery, shown: list[Shown], left_out: in
             {
                 "standings": [section(board, standing) for standing in board.standings],
                 "title": board.title,
-                "sizes": list(filter(None, (robustness.by_size(board, k) for k in board.scores))),
-                "figures": [x for x in figures[board.title] if x.exhibit.kind == "sizes"],
+                "sizes": list(filter(None, (size_table(board, k) for k in board.scores))),
+                "figures": [x for x in figures[board.title] if x.plan.kind == "sizes"],
             }
             for board in leaderboard.boards
         ],

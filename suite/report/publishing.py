@@ -15,16 +15,16 @@ def write_report(results: Results, folder: str | Path) -> None:
     """Writes index.html, leaderboard.md and figures/*.pdf into `folder`."""
     folder, gallery, shown = Path(folder), Gallery(results), list[Shown]()
     write_atomically(folder / "leaderboard.md", to_markdown(results.leaderboard).encode())
-    exhibits, left_out = gallery.exhibits()
+    plans, left_out = gallery.chosen()
     names: set[str] = set()
-    for exhibit in exhibits:
-        words = re.findall(r"[a-z0-9]+", f"{exhibit.place} {exhibit.title.split(':')[0]}".lower())
+    for plan in plans:
+        words = re.findall(r"[a-z0-9]+", f"{plan.place} {plan.title.split(':')[0]}".lower())
         name = "-".join(words)[:120]
         name += f"-{len(names)}" * (name in names)
         names.add(name)
-        svg, pdf = picture(exhibit.draw)
+        svg, pdf = picture(plan.draw)
         write_atomically(folder / "figures" / f"{name}.pdf", pdf)
-        shown.append(Shown(exhibit, svg, f"figures/{name}.pdf"))
+        shown.append(Shown(plan, svg, f"figures/{name}.pdf"))
     # The figures of the report that this replaces would otherwise pass for current ones.
     page = folder / "index.html"
     linked = re.findall(

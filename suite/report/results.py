@@ -12,32 +12,36 @@ from shiftbench.suite.errors import InputError
 from shiftbench.suite.folder import Folder, RunFolder, read_arrays, read_record
 from shiftbench.suite.options import require_known
 from shiftbench.suite.records import Deployment, Entry, Run
+from shiftbench.suite.report.columns import arranged
+from shiftbench.suite.report.identities import SETTING, with_calls_apart
 from shiftbench.suite.report.leaderboard import Leaderboard
 from shiftbench.suite.report.matrices import Matrices, for_rliable
-from shiftbench.suite.report.rows import arranged, build_rows
+from shiftbench.suite.report.normalisation import normalise
+from shiftbench.suite.report.rows import build_rows
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
-_SETTING = ["task", "variant", "train_n"]
-_ROW_KEYS = [*_SETTING, "label", "seed", "run", "shift", "split", "budget"]
+_ROW_KEYS = [*SETTING, "label", "seed", "run", "shift", "split", "episodes", "budget"]
 
 
 @dataclass(frozen=True)
 class Results:
-    """Tables are read from disk on first use. docs/results.md defines their columns."""
+    """Results as tables, which are read on first use. docs/results.md defines their columns."""
 
     entries: list[tuple[Folder, Entry]]
     tables: list[pd.DataFrame] = field(default_factory=list)
     """Exported rows, which have no episodes, curves or policies."""
     published: list[pd.DataFrame] = field(default_factory=list)
-    """The package's own rows, likewise."""
+    """The rows of the table that ships with the package."""
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row for each task, agent configuration, seed and deploy condition."""
-        if not (self.tables or self.published):
-            return build_rows(self.entries)
-        rows = pd.concat(self._own + self.published, ignore_index=True)
-        return arranged(rows.drop_duplicates(_ROW_KEYS, ignore_index=True))
+        if self.tables or self.published:
+            rows = pd.concat(self._own + self.published, ignore_index=True)
+            rows = arranged(rows.drop_duplicates(_ROW_KEYS, ignore_index=True))
+        else:
+            rows = build_rows(self.entries)
+        return normalise(with_calls_apart(rows)) if len(rows) else rows
 
     @cached_property
     def _own(self) -> list[pd.DataFrame]:
@@ -49,10 +53,10 @@ class Results:
 
     @cached_property
     def own_leaderboard(self) -> Leaderboard:
-        """Without the published rows of settings that the user has not trained on."""
+        """The leaderboard without the published settings that the user has not trained on."""
         if not (self.published and self._own):
             return self.leaderboard
-        settings = pd.concat(part[_SETTING] for part in self._own).drop_duplicates()
+        settings = pd.concat(arranged(part)[SETTING] for part in self._own).drop_duplicates()
         return replace(self.leaderboard, rows=self.rows.merge(settings))
 
     def matrices(self, measure: str = "normalised", tasks: Sequence[str] = ()) -> Matrices:
@@ -80,7 +84,7 @@ class Results:
     def curves(self) -> pd.DataFrame:
         """One row for each point of each learning curve."""
         parts = [pd.DataFrame(columns=[*_RUN_KEYS, "steps", "return"])]
-        for _, entry in self.entries:
+        for entry in {(e.label, e.run): e for _, e in self.entries}.values():
             arrays, config = self.of_run(entry.run), entry.config
             if scalars := {name: array for name, array in arrays.items() if array.ndim == 1}:
                 keys = config.task, config.agent, entry.label, entry.seed, entry.train_n, entry.run
@@ -119,6 +123,7 @@ class Results:
         return self.choose(columns, any_seed=False)
 
     def choose(self, columns: dict[str, Any], any_seed: bool) -> tuple[RunFolder, Entry]:
+        """The one run whose rows have these values. With `any_seed`, the lowest finished seed's."""
         require_known(columns, self.rows.columns)
         rows = self.rows
         for name, value in columns.items():

@@ -5,56 +5,90 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shiftbench.suite.report.boards import SCORES, Board, Group, Standing, natural
-from shiftbench.suite.report.tables import Cell, Table, estimate, number
+from shiftbench.suite.report.boards import Board, Group, Standing, score_title
+from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number
 
 LEAST_TO_KEEP = 0.1
-"""A share of a smaller normalised score would be mostly noise."""
+"""The least clean normalised score of which a share is shown. Below it a share is mostly noise."""
 
 
 def kept(clean: Group, shifted: Group) -> float:
-    """The share of its normalised score. A seed that failed under the shift keeps nothing."""
-    if not clean.mean("normalised") >= LEAST_TO_KEEP:
+    """The share of its normalised score that an agent keeps, on the same seeds and episodes.
+
+    A seed that failed under the shift keeps nothing.
+    """
+    before, after = _clean_scores(clean, shifted), shifted.seeds["normalised"]
+    before, after = before[np.isfinite(before)], after[np.isfinite(before)]
+    if not len(before) or before.mean() < LEAST_TO_KEEP:
         return math.nan
-    lost = max(shifted.failed - clean.failed, 0) / clean.summary["return"].count
-    share = shifted.mean("normalised") / clean.mean("normalised") if lost < 1 else 0
-    return min(share, share * (1 - lost))
+    finished = np.isfinite(after)
+    share = after[finished].mean() / before.mean() if finished.any() else 0
+    return float(min(share, share * finished.mean()))
+
+
+def _clean_scores(clean: Group, shifted: Group) -> np.ndarray:
+    """The normalised score as trained of each seed of `shifted`, or NaN where it is unknown."""
+    if shifted.episodes != clean.episodes and not shifted.is_resized:
+        return shifted.seeds["clean_normalised"]
+    by_seed = dict(zip(clean.seeds["seed"], clean.seeds["normalised"], strict=True))
+    return np.array([by_seed.get(seed, math.nan) for seed in shifted.seeds["seed"]])
+
+
+def condition_name(clean: Group, group: Group) -> str:
+    """The name of a group's condition, with its episodes if they are not the clean group's."""
+    name = group.shift or "as trained"
+    if group.episodes == clean.episodes:
+        return name
+    return f"{name} ({group.episodes} episode{'s' if group.episodes > 1 else ''})"
 
 
 def overview(board: Board, standing: Standing) -> Table | None:
-    """Where agents met different conditions, a column says how many."""
-    cleans, lines = [*standing.agents, *standing.references], []
-    met = {tuple(group.shift for group in board.shifted(clean)) for clean in cleans} - {()}
+    """Each agent's mean share kept, and its worst condition."""
+    cleans, lines = standing.everyone, []
+    met = {tuple(condition_name(c, group) for group in board.shifted(c)) for c in cleans} - {()}
     if not met:
         return None
-    header = ["Agent", "Return", "Worst tenth", "Conditions", "Mean kept", "Worst condition"]
-    header += ["Return there", "Kept there", "Worst tenth there"]
+    metric = standing.about["ranked_by"]
+    header = ["Agent", score_title(metric), "Worst tenth", "Conditions", "Mean kept"]
+    header += ["Worst condition", f"{score_title(metric)} there", "Kept there", "Worst tenth there"]
     for clean in cleans:
-        line = [Cell(clean.name, source=clean), estimate(clean, "return"), _tenth(clean)]
+        line = [Cell(clean.name, source=clean), estimate(clean, metric), _tenth(clean)]
         if shifted := board.shifted(clean):
-            worst = min(shifted, key=lambda group: (-group.failed, _standard(group)))
+            worst = min(shifted, key=lambda group: (-group.failed, group.mean(metric)))
             typical = float(np.mean([kept(clean, group) for group in shifted]))
             line += [Cell(str(len(shifted)), len(shifted)) if len(met) > 1 else Cell()]
-            line += [_share(typical, clean), Cell(worst.shift, source=worst)]
-            line += [estimate(worst, "return"), _share(kept(clean, worst), worst), _tenth(worst)]
+            line += [_share(typical, clean), Cell(condition_name(clean, worst), source=worst)]
+            line += [estimate(worst, metric), _share(kept(clean, worst), worst), _tenth(worst)]
         lines.append(line + [Cell()] * (len(header) - len(line)))
-    note = "Mean kept compares only between agents that met the same conditions." * (len(met) > 1)
-    return Table(f"{standing.title}: under shift", header, lines, note).without_empty_columns()
+    notes = []
+    if len(met) > 1:
+        notes.append("Mean kept compares only between agents that met the same conditions.")
+    if searched := [c.name for c in cleans if any(map(_searched_instead, board.shifted(c)))]:
+        notes.append(f"The attack is the search for {listed(searched)}, for want of a gradient.")
+    title = f"{standing.title}: under shift"
+    return Table(title, header, lines, " ".join(notes)).without_empty_columns()
+
+
+def _searched_instead(group: Group) -> bool:
+    """Whether the search was used under a condition that did not name it."""
+    asked = "attack" in group.changes or group.about.get("train_attack") == "search"
+    return group.about.get("attack") == "search" and not asked
 
 
 def by_condition(board: Board, standing: Standing) -> list[Table]:
     """The share kept, and then each score, for every agent under every condition."""
-    cleans = [g for g in [*standing.agents, *standing.references] if board.shifted(g)]
-    found = [{each.shift: each for each in [clean, *board.shifted(clean)]} for clean in cleans]
-    shifts = sorted({shift for conditions in found for shift in conditions}, key=natural)
+    cleans = [group for group in standing.everyone if board.shifted(group)]
+    found = [{condition_name(c, g): g for g in [c, *board.shifted(c)]} for c in cleans]
+    order = {name: group.condition_order for met in found for name, group in met.items()}
+    everything = sorted(order, key=order.__getitem__)
 
-    def table(title: str, cell: Callable[[Group, Group], Cell], shifts: list[str]) -> Table:
-        names, conditions = [g.name for g in cleans], [each or "as trained" for each in shifts]
+    def table(title: str, cell: Callable[[Group, Group], Cell], conditions: list[str]) -> Table:
+        names = [group.name for group in cleans]
         body = [
-            [cell(clean, met[shift]) if shift in met else Cell() for shift in shifts]
+            [cell(clean, met[each]) if each in met else Cell() for each in conditions]
             for clean, met in zip(cleans, found, strict=True)
         ]
-        if len(shifts) > len(names):
+        if len(conditions) > len(names):
             header, sides = ["Condition", *names], conditions
             body = [list(line) for line in zip(*body, strict=True)]
         else:
@@ -67,39 +101,10 @@ def by_condition(board: Board, standing: Standing) -> list[Table]:
         return lambda clean, group: estimate(group, key)
 
     tables = [
-        table("Share of the score kept", lambda c, g: _share(kept(c, g), g), shifts[1:]),
-        *(table(SCORES[key], score(key), shifts) for key in board.scores),
+        table("Share of the score kept", lambda c, g: _share(kept(c, g), g), everything[1:]),
+        *(table(score_title(key), score(key), everything) for key in board.scores),
     ]
     return [each for each in tables if each.lines]
-
-
-def by_size(board: Board, score: str) -> Table | None:
-    """One line for each agent and train N, and one column for each deploy M."""
-    lines = [
-        (clean, {g.about["deploy_n"]: g for g in [clean, *resized]})
-        for standing in board.standings
-        for clean in [*standing.agents, *standing.references]
-        if (resized := [g for g in board.shifted(clean) if g.about["shifted"] == "n_agents"])
-    ]
-    if not lines:
-        return None
-    sizes = sorted({size for _, met in lines for size in met})
-    return Table(
-        f"{board.title}: {SCORES[score].lower()} by deployed swarm size",
-        ["Agent", "Train N", *(f"M = {size}" for size in sizes)],
-        [
-            [Cell(clean.name), Cell(str(clean.train_n), clean.train_n)]
-            + [estimate(met.get(size), score) for size in sizes]
-            for clean, met in lines
-        ],
-        labels=2,
-    )
-
-
-def _standard(group: Group) -> float:
-    """Returns at different swarm sizes compare only once they are normalised."""
-    normalised = group.mean("normalised")
-    return group.mean("return") if math.isnan(normalised) else normalised
 
 
 def _share(value: float, source: Group) -> Cell:

@@ -1,4 +1,4 @@
-"""Flattens records into the table that exports and reports are made from."""
+"""Flattens result folders into rows, one for each run and deploy condition."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -7,37 +7,45 @@ from typing import Any
 
 import pandas as pd
 
+from shiftbench.suite import references
 from shiftbench.suite.folder import Folder, read_record
-from shiftbench.suite.records import Condition, Deployment, Entry, Failure, Run, as_text, describe
-from shiftbench.suite.references import Yardsticks
+from shiftbench.suite.records import (
+    Condition,
+    Deployment,
+    Entry,
+    Failure,
+    References,
+    Run,
+    Settings,
+    describe,
+)
+from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
 from shiftbench.suite.report.commands import command
+from shiftbench.suite.report.identities import config_id
+from shiftbench.suite.report.normalisation import reference_columns
+from shiftbench.suite.report.old_results import attack_used
+from shiftbench.suite.report.settings import to_cell, with_ranges_as_text
 from shiftbench.suite.shifts import UNSHIFTED
 
-LEADING = """task agent label seed status train_n deploy_n obs_noise_var episodes return success
-collisions train_steps train_seconds compile_seconds train_flops act_flops act_seconds""".split()  # noqa: SIM905
-TRAILING = """normalised worst_tenth zero_return random_return top_return top_is variant shift
-shifted split task_version budget simulator_flops deploy_seconds deploy_compile_seconds device
-jaxlib config run error command""".split()  # noqa: SIM905
-TEXT = """task agent label status top_is variant shift shifted split device jaxlib config run error
-command""".split()  # noqa: SIM905
+__all__ = ["LEADING", "TEXT", "TRAILING", "arranged", "build_rows", "machines"]
 
-_WHOLE = "seed", "train_n", "deploy_n", "episodes", "task_version"
-_WHOLE_OR_EMPTY = "train_steps", "budget"
+Outcomes = list[tuple[Condition, Deployment | Failure]]
 
 
 def build_rows(entries: list[tuple[Folder, Entry]]) -> pd.DataFrame:
-    # `train_n` and `deploy_n` stand for the option n_agents.
-    settings = {key: None for _, e in entries for key in e.named_settings if key != "n_agents"}
-    options = {key: None for _, entry in entries for key in entry.named_options}
+    """The rows of the entries in order, which `normalisation.normalise` then completes."""
+    named = {key for _, entry in entries for key in _settings_in_use(entry)}
+    settings = sorted(named - {"n_agents"})  # `train_n` and `deploy_n` stand for that option
+    options = {key for _, entry in entries for key in entry.named_options}
     folders = dict.fromkeys(folder for folder, _ in entries)
-    flattener = _Flattener(list(settings), Yardsticks(r for f in folders for r in f.references()))
-    rows = [row for pair in entries for row in flattener.rows(*pair)]
+    stored = [record for folder in folders for record in folder.references()]
+    rows = [row for folder, entry in entries for row in _rows(folder, entry, settings, stored)]
     taken = {*LEADING, *TRAILING}.union(*rows)
 
     owners = (entry for _, entry in entries for _ in entry.conditions)
     for row, entry in zip(rows, owners, strict=True):
-        for key in options.keys() & entry.config.agent_options.keys():
-            row[f"agent_{key}" if key in taken else key] = _cell(entry.config.agent_options[key])
+        for key in options & entry.config.agent_options.keys():
+            row[f"agent_{key}" if key in taken else key] = to_cell(entry.config.agent_options[key])
 
     table = arranged(pd.DataFrame(rows))
     others = table.columns[len(LEADING) : -len(TRAILING)]
@@ -45,74 +53,114 @@ def build_rows(entries: list[tuple[Folder, Entry]]) -> pd.DataFrame:
     return table.astype(dict.fromkeys(whole, "Int64"))
 
 
-def arranged(table: pd.DataFrame) -> pd.DataFrame:
-    """With every fixed column, in its place and of its type."""
-    others = sorted(set(table.columns) - {*LEADING, *TRAILING})
-    table = table.reindex(columns=[*LEADING, *others, *TRAILING])
-    types = dict.fromkeys({*LEADING, *TRAILING} - {*TEXT}, "float64")
-    return table.astype(
-        types | dict.fromkeys(_WHOLE, "int64") | dict.fromkeys(_WHOLE_OR_EMPTY, "Int64")
-    )
-
-
 def machines(rows: pd.DataFrame) -> pd.Series:
-    """Times compare only where these are equal."""
+    """The device and jaxlib of each row. Times compare only where these are equal."""
     device, jaxlib = (rows[key].astype("string").fillna("?") for key in ("device", "jaxlib"))
     return (device + " with jaxlib " + jaxlib).astype(object)
 
 
-class _Flattener:
-    def __init__(self, settings: list[str], yardsticks: Yardsticks) -> None:
-        self._settings, self._yardsticks = settings, yardsticks
+def _shift_defaults(entry: Entry) -> Settings:
+    """The value of each shift's key when it is not in force. Any key may be missing."""
+    return UNSHIFTED
 
-    def rows(self, folder: Folder, entry: Entry) -> Iterator[dict[str, Any]]:
-        run, config = folder.run(entry), entry.config
-        trained = UNSHIFTED | config.task_options | config.shifts
-        shared = {
-            "task": config.task,
-            "agent": config.agent,
-            "label": entry.label,
-            "seed": entry.seed,
-            "train_n": entry.train_n,
-            "variant": describe({k: v for k, v in entry.variant.items() if k != "n_agents"}),
-            "task_version": config.task_version,
-            "budget": config.steps,
-            "config": config.id,
-            "run": entry.run,
-            **({"preset": entry.preset} if entry.preset else {}),
-            **{f"train_{key}": _cell(trained[key]) for key in self._settings if key in trained},
-            **(_training(read_record(run.record, Run)) if run.record.exists() else {}),
+
+def _in_force(entry: Entry, task_options: Settings, shifts: Settings) -> Settings:
+    return _shift_defaults(entry) | task_options | shifts
+
+
+def _changes(entry: Entry, condition: Condition) -> Settings:
+    """The settings that differ from training. One that is back at an unknown default is None."""
+    trained = _in_force(entry, entry.config.task_options, entry.config.shifts)
+    deployed = _in_force(entry, condition.task_options, condition.shifts)
+    keys = deployed | entry.config.shifts
+    return {key: deployed.get(key) for key in keys if deployed.get(key) != trained.get(key)}
+
+
+def _settings_in_use(entry: Entry) -> set[str]:
+    changes = (_changes(entry, condition) for condition in entry.conditions)
+    return {*entry.named_settings, *entry.variant}.union(*changes)
+
+
+def _written(entry: Entry, settings: Settings) -> Settings:
+    """Task options and shifts as cells hold them."""
+    shifts = {key: v for key, v in settings.items() if key not in entry.config.task_options}
+    return {key: to_cell(value) for key, value in (settings | with_ranges_as_text(shifts)).items()}
+
+
+def _rows(
+    folder: Folder, entry: Entry, settings: list[str], stored: list[References]
+) -> Iterator[dict[str, Any]]:
+    shared, reproduce = _shared_columns(folder, entry, settings, stored), command(entry)
+    outcomes = [(each, folder.run(entry).outcome(each)) for each in entry.conditions]
+    clean = [pair for pair in outcomes if not _changes(entry, pair[0])]
+    for condition, outcome in outcomes:
+        deployed = _written(entry, _in_force(entry, condition.task_options, condition.shifts))
+        changes = _changes(entry, condition)
+        known = {key: value for key, value in changes.items() if value is not None}
+        row = shared | _outcome_columns(outcome)
+        row |= {
+            "deploy_n": condition.n_agents,
+            "episodes": condition.episodes,
+            "split": condition.split,
+            "shift": describe(dict.fromkeys(changes, "default") | _written(entry, known)),
+            "shifted": " ".join(sorted(changes)),
+            "command": reproduce(condition, known),
+            "obs_noise_var": deployed.get("obs_noise_var"),
+            **{key: deployed[key] for key in settings if key in deployed and key != "attack"},
         }
-        reproduce = command(entry)
-        for condition in entry.conditions:
-            deployed = UNSHIFTED | condition.task_options | condition.shifts
-            changes = {key: value for key, value in deployed.items() if value != trained[key]}
-            row = shared | _outcome(run.outcome(condition))
-            row |= {
-                "deploy_n": condition.n_agents,
-                "episodes": condition.episodes,
-                "split": condition.split,
-                "shift": describe(changes),
-                "shifted": " ".join(sorted(changes)),
-                "command": reproduce(condition, changes),
-                "obs_noise_var": deployed["obs_noise_var"],
-                **{key: _cell(deployed[key]) for key in self._settings if key in deployed},
-            }
-            yield row | self._references(entry, condition, row.get("return"))
-
-    def _references(self, entry: Entry, condition: Condition, value: Any) -> dict[str, Any]:
-        if not (found := self._yardsticks.find(entry.config, condition.task_options)):
-            return {}
-        return {
-            "normalised": None if value is None else found.normalise(value),
-            "zero_return": found.zero,
-            "random_return": found.random,
-            "top_return": found.top,
-            "top_is": found.top_is,
-        }
+        if isinstance(outcome, Deployment):
+            if attack := outcome.attack or attack_used(row["task"], row["agent"], deployed):
+                row["attack"] = attack
+            if changes and condition.n_agents == entry.train_n:
+                row["clean_score"] = _clean_score(clean, condition, shared["ranked_by"])
+        yield row
 
 
-def _training(run: Run) -> dict[str, Any]:
+def _shared_columns(
+    folder: Folder, entry: Entry, settings: list[str], stored: list[References]
+) -> dict[str, Any]:
+    """The columns that are the same under all of an entry's conditions."""
+    config, record = entry.config, folder.run(entry).record
+    trained = _written(entry, _in_force(entry, config.task_options, config.shifts))
+    variant = _written(entry, {k: v for k, v in entry.variant.items() if k != "n_agents"})
+    columns = {
+        "task": config.task,
+        "agent": config.agent,
+        "label": entry.label,
+        "seed": entry.seed,
+        "train_n": entry.train_n,
+        "task_options": describe({k: v for k, v in variant.items() if k in config.task_options}),
+        "variant": describe(variant),
+        "task_version": config.task_version,
+        "task_source": config.task_source,
+        "budget": config.steps,
+        "config": config_id(folder, entry),
+        "run": entry.run,
+        "ranked_by": "return",
+        **{f"train_{key}": trained[key] for key in settings if key in trained and key != "attack"},
+    }
+    if entry.preset:
+        columns["preset"] = entry.preset
+    if found := references.find(config, stored):
+        columns |= reference_columns(found)
+    if record.exists():
+        run = read_record(record, Run)
+        columns |= _training_columns(run)
+        if run.cost and (attack := run.attack or attack_used(config.task, config.agent, trained)):
+            columns["train_attack"] = attack
+    return columns
+
+
+def _clean_score(clean: Outcomes, shifted: Condition, metric: str) -> float | None:
+    """The policy's score as trained, on just the episodes that a shifted condition played."""
+    for condition, outcome in clean:
+        covers = condition.split == shifted.split and condition.episodes >= shifted.episodes
+        if covers and isinstance(outcome, Deployment) and metric in outcome.episodes:
+            return fmean(outcome.episodes[metric][: shifted.episodes])
+    return None
+
+
+def _training_columns(run: Run) -> dict[str, Any]:
     machine = {"device": run.machine.device, "jaxlib": run.machine.versions["jaxlib"]}
     if run.cost is None:
         return machine
@@ -125,7 +173,7 @@ def _training(run: Run) -> dict[str, Any]:
     }
 
 
-def _outcome(outcome: Deployment | Failure) -> dict[str, Any]:
+def _outcome_columns(outcome: Deployment | Failure) -> dict[str, Any]:
     if isinstance(outcome, Failure):
         return {"status": "failed", "error": outcome.cause}
     returns = sorted(outcome.episodes["return"])
@@ -140,10 +188,6 @@ def _outcome(outcome: Deployment | Failure) -> dict[str, Any]:
     }
 
 
-def _cell(value: Any) -> Any:
-    return as_text(value) if isinstance(value, list) else value
-
-
 def _is_whole(values: list[Any]) -> bool:
-    """Such a column must not turn into floats for having empty cells."""
+    """Whether a column holds integers, which must not turn into floats for having empty cells."""
     return all(type(value) is int for value in values)

@@ -10,13 +10,15 @@ _MOST_NAMED = 4
 
 
 class Cell(NamedTuple):
+    """One cell of a table."""
+
     text: str = ""
     order: float = math.nan
-    """What it sorts by, if not by its text."""
+    """The number that the cell sorts by, if not by its text."""
     source: Group | None = None
     """The seeds behind the number."""
     badness: float = 0.0
-    """From 0 to 1, for shading."""
+    """How strongly the cell is shaded, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def listed(names: list[str]) -> str:
 
 
 def number(value: float, like: float | None = None, decimals: int = 2) -> str:
-    """With the precision that suits `like`, by default itself."""
+    """A number as text, with the precision that suits `like`, or else the number itself."""
     size = abs(value if like is None else like)
     if math.isnan(value):
         return ""
@@ -69,6 +71,7 @@ def plain(value: float, source: Group | None = None) -> Cell:
 
 
 def estimate(group: Group | None, measure: str) -> Cell:
+    """A group's mean and interval, with its number of failed seeds if it is shifted."""
     if group is None:
         return Cell()
     mean, decimals = group.mean(measure), 3 if measure in ("success", "speed") else 2

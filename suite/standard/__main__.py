@@ -7,7 +7,7 @@ from shiftbench.suite.folder import write_atomically
 from shiftbench.suite.report.loading import load
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
-from shiftbench.suite.standard.table import publishable, replacing
+from shiftbench.suite.standard.table import finished, publishable, replacing
 from shiftbench.suite.standard.verdict_page import to_verdict_page
 
 
@@ -16,7 +16,10 @@ def publish(reports: Path, *folders: Path) -> None:
     table = reports / "standard.csv"
     if folders:
         new = publishable(load(*folders))
-        write_atomically(table, to_csv(replacing(load(table).rows if table.exists() else new, new)))
+        rows = replacing(load(table).rows if table.exists() else new, new)
+    else:
+        rows = load(table).rows
+    write_atomically(table, to_csv(finished(rows)))
     published = load(table)
     write_report(published, reports)
     write_atomically(reports / "verdicts.md", to_verdict_page(published.rows).encode())

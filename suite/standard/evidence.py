@@ -42,18 +42,18 @@ def mean(seeds: pd.Series) -> Interval:
 
 
 def difference(first: pd.Series, second: pd.Series) -> Interval:
-    """Of the means, by Welch's method."""
+    """The difference of two means, by Welch's method."""
     error, freedom = welch(Sample.of(first.to_numpy()), Sample.of(second.to_numpy()))
     return _around(first.mean() - second.mean(), stdtrit(freedom, 0.975) * error)
 
 
 def ratio(first: pd.Series, second: pd.Series) -> Interval:
-    """Of the geometric means."""
+    """The ratio of two geometric means."""
     return Interval(*np.exp(difference(np.log(first), np.log(second))))
 
 
 def spread_ratio(first: pd.Series, second: pd.Series) -> Interval:
-    """Of the standard deviations, by the bootstrap: returns are too skewed for an F interval."""
+    """The ratio of two standard deviations, bootstrapped because returns are skewed."""
     random = np.random.default_rng(0)
     above, below = (random.choice(x, (RESAMPLES, len(x))).std(1) for x in (first, second))
     return Interval(first.std() / second.std(), *np.quantile(above / below, [0.025, 0.975]))

@@ -24,7 +24,7 @@ class Criterion:
 
     name: str
     measure: Callable[[Runs, str], Interval]
-    """It takes the runs, and what the constants add to a label."""
+    """A function of the runs, and of the suffix that the paper's constants add to a label."""
     above: float = -inf
     below: float = inf
 
@@ -57,7 +57,7 @@ class Claim:
 
 
 def overall(findings: Iterable[Finding]) -> Verdict:
-    """A claim needs all of its criteria."""
+    """The verdict on a claim, which needs all of its criteria."""
     verdicts = {finding.verdict for finding in findings}
     if "does not hold" in verdicts:
         return "does not hold"

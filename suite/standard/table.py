@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.convergence import fitted_exponent
+from shiftbench.suite.report.normalisation import normalise
 from shiftbench.suite.report.results import Results
-from shiftbench.suite.report.rows import arranged
 
 DIGITS = 6
 
@@ -23,13 +24,21 @@ def publishable(results: Results) -> pd.DataFrame:
     rows = rows.join(pd.DataFrame.from_dict(extras, orient="index"), on="run")
     steps = rows.pop("steps")
     rows["update_flops"] = rows.train_flops * steps / rows.train_steps.astype(float)
-    floats = rows.select_dtypes("float").columns
-    rows[floats] = rows[floats].map(lambda value: float(f"{value:.{DIGITS}g}"))
-    return rows
+    return _rounded(rows)
+
+
+def finished(rows: pd.DataFrame) -> pd.DataFrame:
+    """The table as it is committed: normalised as a whole, and rounded."""
+    return _rounded(normalise(rows))
+
+
+def _rounded(rows: pd.DataFrame) -> pd.DataFrame:
+    floats = rows.select_dtypes("float")
+    return rows.assign(**floats.map(lambda value: float(f"{value:.{DIGITS}g}")))
 
 
 def replacing(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    """A line of the leaderboard is replaced whole, so that it never mixes two sources."""
+    """The old rows with the new in. A line is replaced whole, so it never mixes two sources."""
     kept = old[~old.set_index(_LINE).index.isin(new.set_index(_LINE).index)]
     rows = pd.concat([kept, new], ignore_index=True)
     return arranged(rows.sort_values([*_LINE, "seed"], kind="stable", ignore_index=True))

@@ -18,6 +18,8 @@ from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.shifts import Shifts
 
 HOME = Path(__file__).parent / "formats"
+ON_ANOTHER_SCALE = ["normalised", "top_return", "top_is"]
+"""Up to release 0.4, `random` was 0 and a scripted controller 1."""
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 
 
@@ -25,11 +27,19 @@ def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
     results = shiftbench.load(HOME / str(version))
     then = pd.read_csv(HOME / f"{version}.csv", dtype={"config": str}).dropna(axis=1, how="all")
     now = pd.read_csv(io.BytesIO(to_csv(results.rows)), dtype={"config": str})
-    pd.testing.assert_frame_equal(now[then.columns], then)
+    measured = then.columns.difference(ON_ANOTHER_SCALE)
+    pd.testing.assert_frame_equal(now[measured], then[measured])
     assert len(results.episodes) == 2 * (then.status == "ok").sum()
     assert set(results.curves.run) == set(then.dropna(subset="train_steps").run)
     write_report(results, tmp_path)
     assert "diverged on pendulum" in (tmp_path / "index.html").read_text(encoding="utf-8")
+
+
+def test_an_old_export_is_normalised_as_its_folder_is(version):
+    folder, table = (shiftbench.load(HOME / f"{version}{end}").rows for end in ("", ".csv"))
+    columns = ["normalised", "floor_score", "top_score", "top_is", "task_options"]
+    assert folder.query("task == 'pendulum' and status == 'ok'").normalised.notna().all()
+    pd.testing.assert_frame_equal(table[columns], folder[columns])
 
 
 def test_policies_act_as_they_did_then(version):

@@ -12,7 +12,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shiftbench.suite.report.boards import REFERENCES, natural
+from shiftbench.suite import references
+from shiftbench.suite.report.boards import natural
 
 _STYLE = {
     **sns.axes_style("whitegrid"),
@@ -30,7 +31,7 @@ _TRACKS = (
     ("rsa2c-kme", "rsa2c-cme", "advanced-ac", "sac", "ppo", "rkhs-ac"),
 )
 
-Looks = dict[str, dict[str, Any]]
+Styles = dict[str, dict[str, Any]]
 Drawing = Callable[[Figure], None]
 
 
@@ -39,18 +40,19 @@ class Picture(NamedTuple):
     pdf: bytes
 
 
-def looks(names: Iterable[str]) -> Looks:
+def agent_styles(names: Iterable[str]) -> Styles:
     """One colour and marker for each agent, throughout a report."""
-    styles = list(zip("osD^v<>", _PALETTE, strict=False))
-    found = {name: style for track in _TRACKS for name, style in zip(track, styles, strict=False)}
-    found |= {name: (marker, (0.5,) * 3) for name, marker in zip(REFERENCES, "*x+", strict=True)}
+    marks = list(zip("osD^v<>", _PALETTE, strict=False))
+    found = {name: style for track in _TRACKS for name, style in zip(track, marks, strict=False)}
+    grey = (0.5,) * 3
+    found |= {name: (marker, grey) for name, marker in zip(references.AGENTS, "*x+", strict=True)}
     spare = cycle(product("PXphd", _PALETTE[-2:] + _PALETTE[:-2]))
     found |= {name: next(spare) for name in sorted(set(names) - set(found), key=natural)}
     return {name: {"marker": marker, "color": colour} for name, (marker, colour) in found.items()}
 
 
 def picture(draw: Drawing) -> Picture:
-    """The style must hold until the figure is saved, which is when its text is laid out."""
+    """Draws a figure and saves it, all under the shared style, since saving lays out the text."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure, svg, pdf = Figure(figsize=(6, 3.2)), io.BytesIO(), io.BytesIO()

@@ -52,7 +52,7 @@ def test_a_failed_seed_is_counted_and_never_improves_a_rank(made_up):
 def test_references_are_shown_and_idleness_is_marked(made_up):
     table = ranking(made_up(("a", [0.4]), ("b", [0.6])))
     assert columns(table, "Agent") == [["b"], ["a †"]]
-    assert "zero 0.50, random 0.00, scripted 10.00" in table.note
+    assert "0 is 0.00, the better of zero and random, and 1 is 10.00, the best known" in table.note
 
 
 def test_adding_an_agent_moves_nobody_else(made_up):

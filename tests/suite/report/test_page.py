@@ -1,5 +1,6 @@
-"""The page in headless Chromium."""
+"""The report's files, and its page in headless Chromium."""
 
+import re
 import shutil
 
 import numpy as np
@@ -9,21 +10,33 @@ import shiftbench
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 HOSTILE = "</script><img src=http://localhost:9/x onerror=alert(1)>"
+COMMAND = "shiftbench run single --set 'deploy={episodes=8}' --set 'seeds=[0]'"
 NOISE = np.array([-0.1, 0, 0.1])
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-def test_it_sorts_filters_and_explains_with_no_error_and_no_request(made_up, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    command = "shiftbench run single --set 'deploy={episodes=8}' --set 'seeds=[0]'"
+@pytest.fixture
+def report(made_up, tmp_path):
+    shared = {"command": COMMAND, "train_obs_bias": 0}
+    clean, biased = shared | {"obs_bias": 0}, shared | {"obs_bias": 1, "shift": "obs_bias=1"}
     lines = [
-        (label, mean + shift + NOISE, {"train_flops": flops, "shift": name, "command": command})
+        (label, mean + loss + NOISE, condition | {"train_flops": flops})
         for label, mean, flops in [("a", 9, 9e8), ("b", 10, 2e9), (HOSTILE, 5, 1e6)]
-        for name, shift in [("", 0), ("obs_bias=1", -2)]
+        for condition, loss in [(clean, 0), (biased, -2)]
     ]
     shiftbench.write_report(made_up(*lines), tmp_path)
-    assert all(path.read_bytes().startswith(b"%PDF") for path in tmp_path.glob("figures/*"))
+    return tmp_path
+
+
+def test_each_figure_is_linked_as_a_pdf(report):
+    """One shift was swept and the costs differ, which makes two figures."""
+    linked = re.findall(r'href="(figures/[^"]+)"', (report / "index.html").read_text("utf-8"))
+    assert linked == [f"figures/target-v1-n-4-return-against-{x}.pdf" for x in ("obs-bias", "cost")]
+    assert [(report / path).read_bytes()[:4] for path in linked] == [b"%PDF"] * 2
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+def test_it_sorts_filters_and_explains_with_no_error_and_no_request(report):
+    from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         flags = ["--disable-background-networking", "--disable-component-update"]
@@ -32,7 +45,7 @@ def test_it_sorts_filters_and_explains_with_no_error_and_no_request(made_up, tmp
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda message: trouble.append(message))
         page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r))
-        page.goto((tmp_path / "index.html").as_uri())
+        page.goto((report / "index.html").as_uri())
         table = page.locator("table").first
 
         def agents():
@@ -43,7 +56,7 @@ def test_it_sorts_filters_and_explains_with_no_error_and_no_request(made_up, tmp
         table.get_by_text("Train FLOPs").click()
         assert agents() == [HOSTILE, "a", "b"]
         table.get_by_text("9.00 ± 0.25").click()
-        assert page.locator("#source-command").text_content() == command.replace("[0]", "[0,1,2]")
+        assert page.locator("#source-command").text_content() == COMMAND.replace("[0]", "[0,1,2]")
         assert "8.9" in page.locator("#source-seeds").text_content()
         page.keyboard.press("Escape")
         page.get_by_role("searchbox").fill("onerror")

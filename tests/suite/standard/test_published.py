@@ -4,6 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -12,6 +14,7 @@ from shiftbench.suite.cli import app
 from shiftbench.suite.planning import plan
 from shiftbench.suite.records import describe
 from shiftbench.suite.report.markdown import to_markdown
+from shiftbench.suite.report.robustness import kept
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.report.terminal import print_leaderboard
 from shiftbench.suite.standard.verdict_page import to_verdict_page
@@ -30,6 +33,44 @@ def test_the_pages_are_those_of_the_table(published):
     """`python -m shiftbench.suite.standard reports` writes them again."""
     assert to_markdown(published.leaderboard) == (REPORTS / "leaderboard.md").read_text("utf-8")
     assert to_verdict_page(published.rows) == (REPORTS / "verdicts.md").read_text("utf-8")
+
+
+def test_the_file_has_the_normalised_scores_that_loading_it_gives(published):
+    written = pd.read_csv(REPORTS / "standard.csv", usecols=["normalised"]).normalised
+    np.testing.assert_allclose(written, published.rows.normalised, rtol=1e-5)
+
+
+def test_a_denser_swarm_keeps_what_its_return_does(published):
+    """On Target the floor is 0, so the share kept is the ratio of returns: 9.46 / 9.96."""
+    (board,) = (each for each in published.leaderboard.boards if each.title == "target v1")
+    met = {(group.name, group.shift): group for group in board.groups if group.train_n == 16}
+    assert kept(met["mfrl", ""], met["mfrl", "density=1.5"]) == pytest.approx(0.95, abs=1e-3)
+    assert np.isnan(kept(met["zero", ""], met["zero", "density=1.5"]))
+
+
+def test_the_share_kept_moves_with_the_return_everywhere(published):
+    moves = [
+        (kept(clean, shifted) - 1) * (shifted.mean("return") - clean.mean("return"))
+        for board in published.leaderboard.boards
+        for standing in board.standings
+        for clean in standing.everyone
+        for shifted in board.shifted(clean)
+        if not shifted.failed
+    ]
+    assert np.nanmin(moves) > -1e-12
+
+
+def test_nobody_exceeds_the_best_known_score(published):
+    clean = (g for board in published.leaderboard.boards for g in board.groups if not g.shift)
+    assert max(group.mean("normalised") for group in clean) == pytest.approx(1, abs=1e-5)
+
+
+def test_references_with_discrete_actions_were_searched(published):
+    """They score the same under both attacks, and no learner does."""
+    attacked = published.rows.query("task == 'target' and attack_eps > 0").groupby("agent")
+    searched = attacked.attack.agg(lambda used: set(used) == {"search"})
+    same = attacked.apply(lambda rows: rows.groupby("shift")["return"].mean().nunique() == 1)
+    assert set(searched.index[searched]) == set(same.index[same]) == {"zero", "random", "scripted"}
 
 
 def test_it_has_every_line_seed_and_condition_that_the_set_plans(published):

@@ -7,17 +7,17 @@ from matplotlib.figure import Figure
 
 from shiftbench.suite.quantities import compact
 from shiftbench.suite.report.convergence import THEOREM_EXPONENT
-from shiftbench.suite.report.figures.canvas import Looks, legend
+from shiftbench.suite.report.figures.canvas import Styles, legend
 
 MOST_COORDINATES = 12
 
 
-def optimality_gap(look: Looks, gaps: dict[str, pd.Series], figure: Figure) -> None:
-    """Each series is a gap by steps."""
+def optimality_gap(styles: Styles, gaps: dict[str, pd.Series], figure: Figure) -> None:
+    """Each agent's cost above the optimum against training steps, beside the theorem's slope."""
     figure.set_size_inches(6, 3.6)
     axes = figure.subplots()
     lines = {
-        name: axes.plot(gap[gap > 0], markersize=3, **look[name])[0] for name, gap in gaps.items()
+        name: axes.plot(gap[gap > 0], markersize=3, **styles[name])[0] for name, gap in gaps.items()
     }
     best = min(gaps.values(), key=lambda gap: gap.iloc[-1])
     slope = abs(best.iloc[-1]) * (best.index / best.index[-1]) ** THEOREM_EXPONENT

@@ -1,0 +1,52 @@
+"""Tells apart the policies that share a label, so that their seeds are never pooled."""
+
+import pandas as pd
+
+from shiftbench.suite.folder import Folder
+from shiftbench.suite.quantities import compact
+from shiftbench.suite.records import EXTERNAL, Entry, digest
+
+SETTING = ["task", "task_version", "task_source", "variant", "train_n"]
+"""The columns that say what a policy was trained on."""
+
+
+def config_id(folder: Folder, entry: Entry) -> str:
+    """The `config` of an entry's rows.
+
+    Calls of `evaluate` have the same configuration whatever the function. The first call at each
+    seed keeps its digest, the second calls share another, and so on.
+    """
+    identity = entry.config.id
+    for rival in folder.rivals(entry) if entry.config.agent == EXTERNAL else ():
+        if rival.config.id == entry.config.id and rival.run < entry.run:
+            identity = digest(identity)
+    return identity
+
+
+def with_calls_apart(rows: pd.DataFrame) -> pd.DataFrame:
+    """Gives a `config` of its own to a call of `evaluate` that repeats one from another source."""
+    keys, taken = [*SETTING, "label", "seed", "config", "run"], set()
+    configs = rows.config.copy()
+    calls = rows[rows.agent == EXTERNAL].groupby(keys, sort=False, dropna=False)
+    for (*line, config, _), call in calls:
+        while (*line, config) in taken:
+            config = digest(config)
+        taken.add((*line, config))
+        configs[call.index] = config
+    return rows.assign(config=configs)
+
+
+def display_names(rows: pd.DataFrame, published: frozenset[str]) -> pd.Series:
+    """Each row's label, with a mark if the label stands for several configurations.
+
+    `published` holds the configurations of the package's own table.
+    """
+    line, rows = [*SETTING, "split", "label"], rows.assign(budget=rows.budget.fillna(0))
+    budgets = {steps: f" ({compact(steps)} steps)" if steps else "" for steps in set(rows.budget)}
+    several_budgets = rows.groupby(line).budget.transform("nunique") > 1
+    names = rows.label.where(~several_budgets, rows.label + rows.budget.map(budgets).astype(str))
+    ambiguous = rows.assign(label=names).groupby(line).config.transform("nunique") > 1
+    marks = (" #" + rows.config.astype(str).str[:6]).mask(
+        rows.config.isin(published), " (published)"
+    )
+    return names.where(~ambiguous, names + marks)
