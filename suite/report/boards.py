@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite import references
-from shiftbench.suite.records import EXTERNAL
 from shiftbench.suite.report.identities import display_names
 from shiftbench.suite.report.normalisation import on_scale
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.settings import Change, changes_of, settings_order
 from shiftbench.suite.report.statistics import Sample, half_width, tied_ranks
+from shiftbench.suite.store import references
+from shiftbench.suite.store.records import EXTERNAL
 
 SCORES = "return", "success", "collisions", "speed"
 MEASURES = [*SCORES, "normalised", "worst_tenth", "train_flops", "train_seconds", "act_flops"]

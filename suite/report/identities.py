@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from shiftbench.suite.folder import Folder
-from shiftbench.suite.quantities import compact
-from shiftbench.suite.records import EXTERNAL, Entry, digest
+from shiftbench.suite.core.quantities import compact
+from shiftbench.suite.core.settings import digest
+from shiftbench.suite.store.folder import Folder
+from shiftbench.suite.store.records import EXTERNAL, Entry
 
 SETTING = ["task", "task_version", "task_source", "variant", "train_n"]
 """The columns that say what a policy was trained on."""

@@ -5,12 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from shiftbench.suite.errors import InputError
-from shiftbench.suite.folder import Folder
-from shiftbench.suite.records import Condition, Entry
+from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.settings import from_cell, settings_order, to_cell
 from shiftbench.suite.report.spreadsheets import read_csv
+from shiftbench.suite.store.folder import Folder
+from shiftbench.suite.store.records import Condition, Entry
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite import references
-from shiftbench.suite.records import References
 from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.old_results import upgraded
+from shiftbench.suite.store import references
+from shiftbench.suite.store.records import References
 
 _TRAINING_TASK = ["task", "task_version", "task_source", "task_options", "train_n"]
 _NUMBERS = ["zero_return", "random_return", "floor_score", "scripted_score", "top_score"]

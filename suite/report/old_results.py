@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite import references
-from shiftbench.suite.records import EXTERNAL, describe
+from shiftbench.suite.core.settings import describe
 from shiftbench.suite.report.columns import LEADING
 from shiftbench.suite.report.settings import from_cell
+from shiftbench.suite.store import references
+from shiftbench.suite.store.records import EXTERNAL
 
 _SETTING = ["task", "task_version", "variant", "train_n"]
 _DISCRETE_TASKS = "target", "coverage", "line", "move", "jaxmarl"

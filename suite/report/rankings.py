@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import Board, BudgetRanking, Group, Standing, score_title
 from shiftbench.suite.report.statistics import FEWEST_SEEDS
 from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number, plain

@@ -7,25 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from shiftbench.suite import references
-from shiftbench.suite.folder import Folder, read_record
-from shiftbench.suite.records import (
-    Condition,
-    Deployment,
-    Entry,
-    Failure,
-    References,
-    Run,
-    Settings,
-    describe,
-)
+from shiftbench.suite.core.settings import Settings, describe
 from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
 from shiftbench.suite.report.commands import command
 from shiftbench.suite.report.identities import config_id
 from shiftbench.suite.report.normalisation import reference_columns
 from shiftbench.suite.report.old_results import attack_used
-from shiftbench.suite.report.settings import to_cell, with_ranges_as_text
-from shiftbench.suite.shifts import UNSHIFTED
+from shiftbench.suite.report.settings import to_cell
+from shiftbench.suite.store import references
+from shiftbench.suite.store.folder import Folder, read_record
+from shiftbench.suite.store.records import Condition, Deployment, Entry, Failure, References, Run
 
 __all__ = ["LEADING", "TEXT", "TRAILING", "arranged", "build_rows", "machines"]
 
@@ -59,13 +50,9 @@ def machines(rows: pd.DataFrame) -> pd.Series:
     return (device + " with jaxlib " + jaxlib).astype(object)
 
 
-def _shift_defaults(entry: Entry) -> Settings:
-    """The value of each shift's key when it is not in force. Any key may be missing."""
-    return UNSHIFTED
-
-
 def _in_force(entry: Entry, task_options: Settings, shifts: Settings) -> Settings:
-    return _shift_defaults(entry) | task_options | shifts
+    """All settings. A shift that is not in force has its default, if the entry stores that."""
+    return entry.shift_defaults | task_options | shifts
 
 
 def _changes(entry: Entry, condition: Condition) -> Settings:
@@ -81,10 +68,8 @@ def _settings_in_use(entry: Entry) -> set[str]:
     return {*entry.named_settings, *entry.variant}.union(*changes)
 
 
-def _written(entry: Entry, settings: Settings) -> Settings:
-    """Task options and shifts as cells hold them."""
-    shifts = {key: v for key, v in settings.items() if key not in entry.config.task_options}
-    return {key: to_cell(value) for key, value in (settings | with_ranges_as_text(shifts)).items()}
+def _cells(settings: Settings) -> Settings:
+    return {key: to_cell(value) for key, value in settings.items()}
 
 
 def _rows(
@@ -94,7 +79,7 @@ def _rows(
     outcomes = [(each, folder.run(entry).outcome(each)) for each in entry.conditions]
     clean = [pair for pair in outcomes if not _changes(entry, pair[0])]
     for condition, outcome in outcomes:
-        deployed = _written(entry, _in_force(entry, condition.task_options, condition.shifts))
+        deployed = _cells(_in_force(entry, condition.task_options, condition.shifts))
         changes = _changes(entry, condition)
         known = {key: value for key, value in changes.items() if value is not None}
         row = shared | _outcome_columns(outcome)
@@ -102,7 +87,7 @@ def _rows(
             "deploy_n": condition.n_agents,
             "episodes": condition.episodes,
             "split": condition.split,
-            "shift": describe(dict.fromkeys(changes, "default") | _written(entry, known)),
+            "shift": describe(dict.fromkeys(changes, "default") | known),
             "shifted": " ".join(sorted(changes)),
             "command": reproduce(condition, known),
             "obs_noise_var": deployed.get("obs_noise_var"),
@@ -121,8 +106,8 @@ def _shared_columns(
 ) -> dict[str, Any]:
     """The columns that are the same under all of an entry's conditions."""
     config, record = entry.config, folder.run(entry).record
-    trained = _written(entry, _in_force(entry, config.task_options, config.shifts))
-    variant = _written(entry, {k: v for k, v in entry.variant.items() if k != "n_agents"})
+    trained = _cells(_in_force(entry, config.task_options, config.shifts))
+    variant = {key: value for key, value in entry.variant.items() if key != "n_agents"}
     columns = {
         "task": config.task,
         "agent": config.agent,

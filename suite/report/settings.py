@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from shiftbench.suite.records import Settings, as_text
+from shiftbench.suite.core.settings import as_text
 
 Value = float | tuple[float, float] | str | None
 """A number, a range or a word. It is None if the table does not have it."""
@@ -18,15 +18,6 @@ class Change(NamedTuple):
 
     trained: Value
     deployed: Value
-
-
-def with_ranges_as_text(shifts: Settings) -> Settings:
-    """A pair of numbers is a range in a shift, though in an option it may be a list of sizes."""
-
-    def is_range(value: Any) -> bool:
-        return isinstance(value, list) and [type(x) in (int, float) for x in value] == [True] * 2
-
-    return {key: shown(tuple(v)) if is_range(v) else v for key, v in shifts.items()}
 
 
 def to_cell(value: Any) -> Any:

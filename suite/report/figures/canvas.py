@@ -12,8 +12,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shiftbench.suite import references
 from shiftbench.suite.report.boards import natural
+from shiftbench.suite.store import references
 
 _STYLE = {
     **sns.axes_style("whitegrid"),

@@ -6,7 +6,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
-from shiftbench.suite.quantities import compact
+from shiftbench.suite.core.quantities import compact
 from shiftbench.suite.report.boards import Group, score_title
 from shiftbench.suite.report.figures.canvas import Styles, legend, wrapped
 from shiftbench.suite.report.settings import Value, shown, value_order

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from shiftbench import Results, load
-from shiftbench.suite.folder import Folder
-from shiftbench.suite.records import Condition, Deployment, Entry, Machine, RunConfig
 from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.spreadsheets import to_csv
+from shiftbench.suite.store.folder import Folder
+from shiftbench.suite.store.records import Condition, Deployment, Entry, Machine, RunConfig
 
 SHARED = {
     "task": "target",

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from shiftbench import load
-from shiftbench.suite.folder import write_record
-from shiftbench.suite.records import References
 from shiftbench.suite.report.robustness import kept
+from shiftbench.suite.store.folder import write_record
+from shiftbench.suite.store.records import References
 
 OWN = {"task": "mine.py:Mine", "task_source": "abc", "task_options": {"gain": 1.0}}
 HALVED = {"task_version": 1, "zero": 0, "random": 0, "floor": 0, "top": 5, "by_ratio": False}

@@ -90,7 +90,7 @@ def test_a_row_has_the_attack_that_was_used(store, read, agent, task, recorded, 
 
 
 def test_unknown_shifts_and_ranges_are_data(store, read):
-    gusts = [({"Gust": strength}, [-300]) for strength in (10, [0, 3], 2, [2.5, 4])]
+    gusts = [({"Gust": strength}, [-300]) for strength in (10, [0.0, 3.0], 2, [2.5, 4.0])]
     late = {"Gust": 2, "Gust_start": 50}, [-250]
     results = read(store("a", ({}, [-200]), *gusts, late))
     (board,) = results.leaderboard.boards
@@ -107,7 +107,7 @@ def test_unknown_shifts_and_ranges_are_data(store, read):
 
 
 def test_a_range_of_whole_numbers_in_training_reads_as_a_range(store, read):
-    folder = store("a", ({}, [-200]), ({"obs_delay": 5}, [-300]), shifts={"obs_delay": [0, 3]})
+    folder = store("a", ({}, [-200]), ({"obs_delay": 5}, [-300]), shifts={"obs_delay": [0.0, 3.0]})
     (board,) = read(folder).leaderboard.boards
     assert board.title == "pendulum v1, obs_delay=0..3"
     assert board.groups[1].changes == {"obs_delay": Change((0, 3), 5)}
