@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftbench.suite.report.identities import display_names
+from shiftbench.suite.report.identities import display_names, with_shift_sources_apart
 from shiftbench.suite.report.normalisation import on_scale
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.settings import Change, changes_of, settings_order
@@ -209,7 +209,7 @@ def natural(label: str) -> list[Any]:
 def boards(rows: pd.DataFrame, published: frozenset[str]) -> list[Board]:
     """Groups normalised rows. `published` holds the configurations of the package's own table."""
     measures = list(dict.fromkeys([*MEASURES, *rows.ranked_by, "clean_normalised"]))
-    rows = rows.reindex(columns=rows.columns.union(measures))
+    rows = with_shift_sources_apart(rows).reindex(columns=rows.columns.union(measures))
     rows["clean_normalised"] = on_scale(rows.clean_score, rows)
     rows[measures] = rows[measures].apply(pd.to_numeric, errors="coerce").astype(float)
     rows[["budget", "train_steps"]] = rows[["budget", "train_steps"]].astype(float)

@@ -6,14 +6,15 @@ LEADING = """task agent label seed status train_n deploy_n obs_noise_var episode
 collisions train_steps train_seconds compile_seconds train_flops act_flops act_seconds""".split()  # noqa: SIM905
 TRAILING = """normalised worst_tenth clean_score ranked_by normalised_by floor_score scripted_score
 top_score zero_return random_return top_return top_is top_source task_options variant shift shifted
-split task_version task_source budget simulator_flops deploy_seconds deploy_compile_seconds device
-jaxlib config run error command""".split()  # noqa: SIM905
+split task_version task_source shift_source budget simulator_flops deploy_seconds
+deploy_compile_seconds device jaxlib config run error command""".split()  # noqa: SIM905
 TEXT = """task agent label status ranked_by normalised_by top_is top_source task_options variant
-shift shifted split task_source device jaxlib config run error command""".split()  # noqa: SIM905
+shift shifted split task_source shift_source device jaxlib config run error
+command""".split()  # noqa: SIM905
 
 _WHOLE = "seed", "train_n", "deploy_n", "episodes", "task_version"
 _WHOLE_OR_EMPTY = "train_steps", "budget"
-_BLANK_IF_MISSING = "task_options", "task_source"
+_BLANK_IF_MISSING = "task_options", "task_source", "shift_source"
 
 
 def arranged(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The shell command that reproduces a row, with no file but the user's own agent or task."""
+"""The shell command that reproduces a row, with no file but the user's own agent, task or shift."""
 
 import json
 import shlex
@@ -25,7 +25,9 @@ def command(entry: Entry) -> Callable[[Condition, Settings], str | None]:
     def whole(condition: Condition, changes: Settings) -> str:
         split = {} if condition.split == "test" else {"split": condition.split}
         deploy = _set("deploy", {"episodes": condition.episodes, **split, **changes})
-        return f"{head}{deploy}{_SEEDS}{entry.seed}]'"
+        files = sorted((config.shift_files | condition.shift_files).items())
+        own = "".join(_set(f"shifts.{name}", file) for name, file in files)
+        return f"{head}{own}{deploy}{_SEEDS}{entry.seed}]'"
 
     return whole
 
@@ -35,7 +37,7 @@ def without_seeds(text: str) -> str:
     return text.rpartition(_SEEDS)[0] + _SEEDS
 
 
-def _set(table: str, values: Settings) -> str:
+def _set(table: str, values: Any) -> str:
     return f" --set {shlex.quote(f'{table}={_toml(values)}')}"
 
 

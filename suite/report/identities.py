@@ -1,4 +1,4 @@
-"""Tells apart the policies that share a label, so that their seeds are never pooled."""
+"""Tells apart the policies and the shifts that share a name, so that they are never pooled."""
 
 import pandas as pd
 
@@ -35,6 +35,20 @@ def with_calls_apart(rows: pd.DataFrame) -> pd.DataFrame:
         taken.add((*line, config))
         configs[call.index] = config
     return rows.assign(config=configs)
+
+
+def with_shift_sources_apart(rows: pd.DataFrame) -> pd.DataFrame:
+    """Marks `variant` and `shift` where a user's shift was edited between the rows that have it."""
+    task = ["task", "task_version", "task_source", "variant"]
+    clean = rows.shift_source.where(rows["shift"] == "", "")
+    trained = clean.groupby([rows[key] for key in [*task, "run"]]).transform("max")
+    rows = rows.assign(variant=_marked(rows.variant, trained, rows[task]))
+    return rows.assign(shift=_marked(rows["shift"], rows.shift_source, rows[[*task, "shift"]]))
+
+
+def _marked(names: pd.Series, sources: pd.Series, keys: pd.DataFrame) -> pd.Series:
+    several = sources.groupby([keys[key] for key in keys]).transform("nunique") > 1
+    return names.mask(several & (names != ""), names + " (source " + sources.str[:6] + ")")
 
 
 def display_names(rows: pd.DataFrame, published: frozenset[str]) -> pd.Series:

@@ -47,14 +47,15 @@ def _located(path: Path) -> Path:
 
 def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
     """The entries with each row once: from the first that has its result, or else the first."""
-    chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
+    chosen: dict[tuple[Any, ...], tuple[int, Condition]] = {}
     for index, (folder, entry) in enumerate(found):
         slot = entry.slot
         for condition in entry.conditions:
-            holder, held = chosen.setdefault((slot, entry.run, condition.id), (index, condition))
+            row = slot, entry.run, condition.slot, condition.episodes, condition.shift_source
+            holder, held = chosen.setdefault(row, (index, condition))
             failed = holder != index and found[holder][0].run(entry).missing([held])
             if failed and not folder.run(entry).missing([condition]):
-                chosen[slot, entry.run, condition.id] = index, condition
+                chosen[row] = index, condition
     kept = defaultdict(list)
     for index, condition in chosen.values():
         kept[index].append(condition)

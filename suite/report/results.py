@@ -20,7 +20,17 @@ from shiftbench.suite.store.folder import Folder, RunFolder, read_arrays, read_r
 from shiftbench.suite.store.records import Deployment, Entry, Run
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
-_ROW_KEYS = [*SETTING, "label", "seed", "run", "shift", "split", "episodes", "budget"]
+_ROW_KEYS = [
+    *SETTING,
+    "label",
+    "seed",
+    "run",
+    "shift",
+    "shift_source",
+    "split",
+    "episodes",
+    "budget",
+]
 
 
 @dataclass(frozen=True)

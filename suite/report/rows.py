@@ -89,6 +89,7 @@ def _rows(
             "split": condition.split,
             "shift": describe(dict.fromkeys(changes, "default") | known),
             "shifted": " ".join(sorted(changes)),
+            "shift_source": condition.shift_source,
             "command": reproduce(condition, known),
             "obs_noise_var": deployed.get("obs_noise_var"),
             **{key: deployed[key] for key in settings if key in deployed and key != "attack"},

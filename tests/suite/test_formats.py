@@ -11,7 +11,6 @@ import pytest
 
 import shiftbench
 from shiftbench.suite.core.spaces import Obs
-from shiftbench.suite.engine.environment import shifted_spec
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.shifts.selection import Shifts
@@ -56,7 +55,7 @@ def respond(folder, run):
     """Q-values where there are any, and otherwise actions, for fixed observations."""
     policy = shiftbench.load_policy(folder, run=run)
     config = shiftbench.load(folder).find(run=run)[1].config
-    spec = shifted_spec(shiftbench.make_task(config.task), Shifts.parse(config.shifts))
+    spec = Shifts.parse(config.shifts).change_spec(shiftbench.make_task(config.task).spec)
 
     def wave(*shape):
         return np.sin(np.arange(6 * np.prod(shape), dtype=np.float32)).reshape(6, *shape)

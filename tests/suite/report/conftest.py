@@ -56,7 +56,9 @@ def store(tmp_path):
     Each condition is (shifts and task options, each episode's return or a Deployment's fields).
     """
 
-    def write(label, *conditions, seed=0, scenario="a", run=None, out="out", **config):
+    def write(
+        label, *conditions, seed=0, scenario="a", run=None, out="out", shift_source="", **config
+    ):
         settings = {"task": "pendulum", "task_version": 1, "task_options": {}, "shifts": {}}
         settings |= {"agent": label, "agent_options": {}, "steps": 100, "source": "code"}
         config, folder = RunConfig(**settings | config), Folder(tmp_path / out)
@@ -69,6 +71,7 @@ def store(tmp_path):
                 shifts=config.shifts | {k: v for k, v in changes.items() if k not in options},
                 n_agents=options.get("n_agents", 1),
                 split="test",
+                shift_source=shift_source if changes or config.shifts else "",
                 episodes=len(fields["episodes"]["return"]),
             )
             costs = {"seconds": 1, "compile_seconds": 0, "act_flops": None, "act_seconds": None}

@@ -106,6 +106,20 @@ def test_unknown_shifts_and_ranges_are_data(store, read):
     assert ticks == ["default (trained)", "0..3", "2", "2.5..4", "10"]
 
 
+def test_two_sources_of_a_deployed_shift_are_two_conditions(store, read):
+    for seed, source in enumerate(["abc", "def"]):
+        folder = store("a", ({}, [-200]), ({"gust": 1}, [-300]), seed=seed, shift_source=source)
+    shifts = [group.shift for group in read(folder).leaderboard.boards[0].groups]
+    assert shifts == ["", "gust=1 (source abc)", "gust=1 (source def)"]
+
+
+def test_two_sources_of_a_shift_in_training_rank_apart(store, read):
+    for source in "abc", "def":
+        folder = store(source, ({}, [-200]), shifts={"gust": 1}, shift_source=source)
+    titles = [title for title, _ in read(folder).leaderboard.answers]
+    assert titles == [f"pendulum v1, gust=1 (source {source})" for source in ("abc", "def")]
+
+
 def test_a_range_of_whole_numbers_in_training_reads_as_a_range(store, read):
     folder = store("a", ({}, [-200]), ({"obs_delay": 5}, [-300]), shifts={"obs_delay": [0.0, 3.0]})
     (board,) = read(folder).leaderboard.boards
