@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from shiftbench.suite.core.errors import InputError
-from shiftbench.suite.core.settings import describe
-from shiftbench.suite.report.boards import natural
 from shiftbench.suite.report.results import Results
+from shiftbench.suite.report.settings import from_cell, settings_order, to_cell
 from shiftbench.suite.report.spreadsheets import read_csv
 from shiftbench.suite.store.folder import Folder
 from shiftbench.suite.store.records import Condition, Entry
@@ -34,8 +33,7 @@ def load(*sources: str | Path) -> Results:
         found += [(folder, entry) for entry in folder.entries()]
     if not (found or tables or published):
         raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")
-    entries = _merged(found) if len(paths) > 1 else found
-    return Results(sorted(entries, key=lambda pair: _order(pair[1])), tables, published)
+    return Results(sorted(_merged(found), key=lambda pair: _order(pair[1])), tables, published)
 
 
 def _located(path: Path) -> Path:
@@ -48,15 +46,16 @@ def _located(path: Path) -> Path:
 
 
 def _merged(found: list[tuple[Folder, Entry]]) -> list[tuple[Folder, Entry]]:
-    """Each row comes from the first folder that has its result, or else from the first."""
-    chosen: dict[tuple[str, str, str], tuple[int, Condition]] = {}
+    """The entries with each row once: from the first that has its result, or else the first."""
+    chosen: dict[tuple[Any, ...], tuple[int, Condition]] = {}
     for index, (folder, entry) in enumerate(found):
         slot = entry.slot
         for condition in entry.conditions:
-            holder, held = chosen.setdefault((slot, entry.run, condition.slot), (index, condition))
+            row = slot, entry.run, condition.slot, condition.episodes, condition.shift_source
+            holder, held = chosen.setdefault(row, (index, condition))
             failed = holder != index and found[holder][0].run(entry).missing([held])
             if failed and not folder.run(entry).missing([condition]):
-                chosen[slot, entry.run, condition.slot] = index, condition
+                chosen[row] = index, condition
     kept = defaultdict(list)
     for index, condition in chosen.values():
         kept[index].append(condition)
@@ -67,7 +66,7 @@ def _order(entry: Entry) -> tuple[Any, ...]:
     return (
         entry.config.task,
         entry.train_n,
-        natural(describe(entry.variant)),
+        settings_order({key: from_cell(to_cell(value)) for key, value in entry.variant.items()}),
         entry.label,
         entry.seed,
     )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from shiftbench.suite import referencing
 from shiftbench.suite.core.errors import InputError, unknown, within
 from shiftbench.suite.core.jax_settings import FLOAT32, JaxSettings
 from shiftbench.suite.core.settings import digest
@@ -13,6 +12,7 @@ from shiftbench.suite.engine.deployment import deploy
 from shiftbench.suite.engine.divergence import DivergedError
 from shiftbench.suite.engine.functions import Function, FunctionPolicy
 from shiftbench.suite.engine.machine import this_machine
+from shiftbench.suite.runs import measure_references
 from shiftbench.suite.runs.file_reads import with_files_read
 from shiftbench.suite.runs.runner import conclude
 from shiftbench.suite.scenario.building import rebuild_task
@@ -95,7 +95,7 @@ def evaluate(
         if not appending:
             entry = _named(folder, entry, outcomes)
         _store(folder, entry, outcomes, list(spec.names))
-        referencing.provide(folder, entry, study.home)
+        measure_references.store_missing(folder, entry.config, study.home)
     folder.publish(entry)
     if if_exists == "replace":
         for rival in folder.rivals(entry):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from shiftbench.suite import referencing
 from shiftbench.suite.core.agent import Agent, Policy
 from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.settings import digest
@@ -20,6 +19,7 @@ from shiftbench.suite.engine.machine import this_machine
 from shiftbench.suite.engine.training import train_together
 from shiftbench.suite.plugins import catalogue
 from shiftbench.suite.plugins.fingerprints import fingerprint
+from shiftbench.suite.runs import measure_references
 from shiftbench.suite.runs.checkpoints import Checkpoints
 from shiftbench.suite.runs.file_reads import file_digests
 from shiftbench.suite.runs.policies import read_policy, save_policy
@@ -119,7 +119,7 @@ class RunExecutor:
     def _deploy(self, entry: Entry, policy: Policy, on_progress: OnProgress) -> None:
         run, config = self.folder.run(entry), entry.config
         missing = run.missing(entry.conditions)
-        referencing.provide(self.folder, entry, self.home)
+        measure_references.store_missing(self.folder, entry.config, self.home)
         costs: dict[int, tuple[float, float]] = {}
         for done, condition in enumerate(missing):
             on_progress("deploying", done / len(missing))

@@ -11,13 +11,14 @@ import pytest
 
 import shiftbench
 from shiftbench.suite.core.spaces import Obs
-from shiftbench.suite.engine.environment import shifted_spec
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.store.records import FORMAT
 
 HOME = Path(__file__).parent / "formats"
+ON_ANOTHER_SCALE = ["normalised", "top_return", "top_is"]
+"""Up to release 0.4, `random` was 0 and a scripted controller 1."""
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 
 
@@ -25,11 +26,19 @@ def test_tables_have_the_values_that_were_exported_then(version, tmp_path):
     results = shiftbench.load(HOME / str(version))
     then = pd.read_csv(HOME / f"{version}.csv", dtype={"config": str}).dropna(axis=1, how="all")
     now = pd.read_csv(io.BytesIO(to_csv(results.rows)), dtype={"config": str})
-    pd.testing.assert_frame_equal(now[then.columns], then)
+    measured = then.columns.difference(ON_ANOTHER_SCALE)
+    pd.testing.assert_frame_equal(now[measured], then[measured])
     assert len(results.episodes) == 2 * (then.status == "ok").sum()
     assert set(results.curves.run) == set(then.dropna(subset="train_steps").run)
     write_report(results, tmp_path)
     assert "diverged on pendulum" in (tmp_path / "index.html").read_text(encoding="utf-8")
+
+
+def test_an_old_export_is_normalised_as_its_folder_is(version):
+    folder, table = (shiftbench.load(HOME / f"{version}{end}").rows for end in ("", ".csv"))
+    columns = ["normalised", "floor_score", "top_score", "top_is", "task_options"]
+    assert folder.query("task == 'pendulum' and status == 'ok'").normalised.notna().all()
+    pd.testing.assert_frame_equal(table[columns], folder[columns])
 
 
 def test_policies_act_as_they_did_then(version):
@@ -46,7 +55,7 @@ def respond(folder, run):
     """Q-values where there are any, and otherwise actions, for fixed observations."""
     policy = shiftbench.load_policy(folder, run=run)
     config = shiftbench.load(folder).find(run=run)[1].config
-    spec = shifted_spec(shiftbench.make_task(config.task), Shifts.parse(config.shifts))
+    spec = Shifts.parse(config.shifts).change_spec(shiftbench.make_task(config.task).spec)
 
     def wave(*shape):
         return np.sin(np.arange(6 * np.prod(shape), dtype=np.float32)).reshape(6, *shape)
