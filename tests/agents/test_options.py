@@ -13,7 +13,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from shiftbench import make_task
 from shiftbench.suite.core.agent import Learner
-from shiftbench.suite.engine.cost import blank_iteration
+from shiftbench.suite.engine.iteration_cost import blank_iteration
 from shiftbench.suite.plugins.catalogue import agent_class, installed
 from tests.randomness import KEY
 

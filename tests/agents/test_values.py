@@ -10,7 +10,8 @@ import pytest
 
 from shiftbench.suite.core.spaces import Box, Discrete, Obs, Spec
 from shiftbench.suite.core.task import Outcome, Task
-from shiftbench.suite.engine.collection import collect, idle_actors
+from shiftbench.suite.engine.backends.compiled import collect
+from shiftbench.suite.engine.collection import idle_actors
 from shiftbench.suite.engine.environment import Environment
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.shifts.selection import Shifts

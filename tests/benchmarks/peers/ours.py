@@ -2,10 +2,10 @@
 
 from shiftbench import make_task
 from shiftbench.suite.compilation import configure_jax
-from shiftbench.suite.engine.training import Training
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
 from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.training import Training
 
 from .finish import Stopwatch
 

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 
 from shiftbench import make_task
-from shiftbench.suite.engine.cost import blank_iteration, iteration_flops
+from shiftbench.suite.engine.iteration_cost import blank_iteration, iteration_flops
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
 

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from shiftbench import rkhs_shap
-from shiftbench.agents.parts.kernel_names import named_kernel
 from shiftbench.agents.rkhs.ald import sparsify
 from shiftbench.agents.rkhs.expansion import Expansion
 from shiftbench.agents.rkhs.kernels import Gaussian, mahalanobis_gram
 from shiftbench.agents.rkhs.nystrom import project
+from shiftbench.agents.skarl.kernel_names import named_kernel
 
 from .programs import Program, normal
 

@@ -1,8 +1,4 @@
-"""SKARL: mean-field Q-learning with kernel mean embeddings, trained in function space.
-
-The paper's constants do not learn. docs/agents.md lists each departure with its reason, and
-`preset = "paper"` restores the printed values.
-"""
+"""The SKARL agent: its options, and its gradient step in function space."""
 
 import math
 from functools import partial
@@ -19,14 +15,14 @@ from pydantic import (
     model_validator,
 )
 
-from shiftbench.agents.parts.cylindrical import CylindricalQ, generated_weights
-from shiftbench.agents.parts.kernel_names import KernelName, named_kernel
 from shiftbench.agents.parts.mixers import MixerName, make_mixer
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
 from shiftbench.agents.parts.q_learning import ADAM, Assessment, Clock, Model, QLearner, QState
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
 from shiftbench.agents.rkhs.nystrom import project
+from shiftbench.agents.skarl.cylindrical import CylindricalQ, generated_weights
+from shiftbench.agents.skarl.kernel_names import KernelName, named_kernel
 from shiftbench.suite.core.agent import Rollout
 from shiftbench.suite.core.options import OneOrMore
 from shiftbench.suite.core.spaces import Metrics, Obs, Spec

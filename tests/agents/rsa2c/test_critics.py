@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench.agents.parts.kernel_critics import compatible_critic, kl_step
+from shiftbench.agents.rsa2c.critics import compatible_critic, kl_step
 
 
 @pytest.mark.parametrize(("actions", "samples", "tolerance"), [(1, 50, 1e-4), (3, 100_000, 0.02)])

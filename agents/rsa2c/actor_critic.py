@@ -1,13 +1,7 @@
-"""RSA2C and its two ablations: one kernel actor-critic, with or without its critic and SHAP.
-
-The algorithm does not learn as printed. docs/agents.md lists each departure with its reason, and
-`preset = "paper"` restores the printed values.
-"""
+"""The kernel actor-critic that RSA2C and its ablations share: its actor and training loop."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -17,18 +11,16 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.control import ControlLearner, bounds
-from shiftbench.agents.parts.kernel_critics import (
+from shiftbench.agents.parts.moments import Moments
+from shiftbench.agents.parts.returns import lambda_returns
+from shiftbench.agents.rkhs.ald import Sparse, sparsify
+from shiftbench.agents.rkhs.expansion import Expansion
+from shiftbench.agents.rsa2c.critics import (
     compatible_critic,
     correlate,
     kl_step,
-    preconditioner,
 )
-from shiftbench.agents.parts.kernel_settings import PAPER, PAPER_BY_TASK, TUNED, TUNED_MONTE_CARLO
-from shiftbench.agents.parts.moments import Moments
-from shiftbench.agents.parts.returns import lambda_returns
-from shiftbench.agents.rkhs import shapley
-from shiftbench.agents.rkhs.ald import Sparse, sparsify
-from shiftbench.agents.rkhs.expansion import Expansion
+from shiftbench.agents.rsa2c.settings import PAPER, PAPER_BY_TASK, TUNED
 from shiftbench.suite.core.agent import Policy, Rollout
 from shiftbench.suite.core.flops import every
 from shiftbench.suite.core.options import Share
@@ -127,7 +119,7 @@ class KernelActorCritic(ControlLearner[KernelState]):
     def update(
         self, key: PRNGKeyArray, state: KernelState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[KernelState, Metrics]:
-        rollout, states = self.shaped(rollout), _rows(rollout.obs.own)
+        rollout, states = self.shaped(rollout), flatten_batch(rollout.obs.own)
         moments = state.moments.including(states, self.moments_rate)
         precision = self.precision(moments)
         candidate_key, shapley_key = jax.random.split(key)
@@ -175,7 +167,10 @@ class KernelActorCritic(ControlLearner[KernelState]):
     def improve(
         self, actor: Sparse, rollout: Rollout, advantage: Array, deviation: Array, progress: Array
     ) -> Sparse:
-        features, noise = actor.features(_rows(rollout.obs.own)), _rows(rollout.extras)
+        features, noise = (
+            actor.features(flatten_batch(rollout.obs.own)),
+            flatten_batch(rollout.extras),
+        )
         natural = compatible_critic(features, noise, advantage - advantage.mean(), self.actor_ridge)
         change = features @ natural
         if self.actor_rate is not None:
@@ -188,122 +183,6 @@ class KernelActorCritic(ControlLearner[KernelState]):
         return jnp.sqrt(self.first_variance + progress * (self.last_variance - self.first_variance))
 
 
-class RkhsAc(KernelActorCritic):
-    """Kernel actor-critic on Monte Carlo returns, with no value critic and no SHAP."""
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return super().tuned(task) | TUNED_MONTE_CARLO.get(task, {})
-
-    def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
-        """Returns, less their mean over the environments at the same step."""
-        returns = self.returns(rollout, jnp.zeros_like(rollout.reward), 1.0)
-        return None, (returns - (returns.mean(1, keepdims=True) if self.envs > 1 else 0)).ravel()
-
-
-class AdvancedAc(KernelActorCritic):
-    """RSA2C without SHAP: a kernel actor with advantage and value critics."""
-
-    gae_lambda: Share = 0.95
-    """From one-step advantages at 0 to whole rollouts at 1."""
-    critic_ridge: PositiveFloat = 1e-4
-    """Regularises the value critic's step."""
-    critic_sweeps: PositiveInt = 3
-    """TD(lambda) steps on each rollout."""
-    critic_rate: PositiveFloat | None = None
-    """The size of a plain step on the summed gradient, in place of the preconditioned one."""
-
-    def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
-        return replace(
-            super().init(key, spec), critic=Sparse.empty(self.capacity, spec.own_width, 1)
-        )
-
-    def criticise(self, critic: Sparse, rollout: Rollout) -> tuple[Sparse, Float[Array, " n"]]:
-        """TD(lambda), preconditioned: the plain step of Eq. 8 barely moves the critic."""
-        now, after = (critic.function.bumps(_rows(o.own)) for o in (rollout.obs, rollout.next_obs))
-        features = now @ critic.whitener.T
-        if self.critic_rate is None:
-            scale = preconditioner(features, self.critic_ridge)
-        else:
-            scale = partial(jnp.multiply, self.critic_rate * len(features))
-
-        def advantage(weights: Array) -> Float[Array, "n 1"]:
-            next_value = (after @ weights).reshape(rollout.reward.shape)
-            returns = _rows(self.returns(rollout, next_value, self.gae_lambda))
-            return returns - now @ weights
-
-        def sweep(_: Array, critic: Sparse) -> Sparse:
-            return critic.moved(scale(correlate(features, advantage(critic.function.weights))))
-
-        critic = jax.lax.fori_loop(0, self.critic_sweeps, sweep, critic)
-        return critic, advantage(critic.function.weights)[:, 0]
-
-
-class Rsa2c(AdvancedAc):
-    """The actor's kernel weighs each coordinate by its Shapley values under the value critic."""
-
-    explained: PositiveInt = 32
-    """States whose Shapley values are averaged into the weights."""
-    background: PositiveInt = 16
-    """States that stand in for absent coordinates."""
-    weight_floor: PositiveFloat = 0.1
-    """The least weight of a coordinate, where the mean is 1."""
-    weight_rate: Share = 0.1
-    """How far the weights move towards the newest Shapley values at each refresh."""
-
-    @abstractmethod
-    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
-        """The Shapley values of f at `states`."""
-
-    def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
-        blank = jnp.zeros((self.explained, spec.own_width))
-        explanation = {"feature_weights": blank[0] + 1, "shapley": blank, "explained": blank}
-        return replace(super().init(key, spec), explanation=explanation)
-
-    def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
-        """The diagonal of W in Eq. 3 follows mean |phi_i|, scaled to a mean of 1, with a floor.
-
-        The paper uses phi itself, which is signed, differs by state and is in units of reward.
-        """
-
-        def refresh() -> Metrics:
-            state_key, coalition_key = jax.random.split(key)
-            drawn = jax.random.choice(state_key, states, (self.explained + self.background,))
-            explained, background = jnp.split(drawn, [self.explained])
-            values = self.attribute(coalition_key, critic.function, explained, background)
-            size = jnp.abs(values).mean(0) + 1e-12
-            weights = state.explanation["feature_weights"]
-            weights += self.weight_rate * ((size / size.mean()).clip(self.weight_floor) - weights)
-            return {"feature_weights": weights, "shapley": values, "explained": explained}
-
-        return self.when_due(state, refresh, state.explanation)
-
-
-class Rsa2cKme(Rsa2c):
-    """Kernel actor-critic with RKHS-SHAP feature weights from marginal expectations (RSA2C)."""
-
-    nodes: PositiveInt = 4
-    """Quadrature nodes. The Shapley values are exact up to twice as many coordinates."""
-
-    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
-        return shapley.marginal_shapley(f, states, background, self.nodes)
-
-
-class Rsa2cCme(Rsa2c):
-    """Kernel actor-critic with RKHS-SHAP feature weights from conditional expectations (RSA2C)."""
-
-    conditioning_ridge: PositiveFloat = 1e-3
-    """Regularises the conditional expectations."""
-    pairs_per_coordinate: int = Field(8, ge=2)
-    """Beyond 10 coordinates, Shapley values are estimated from this many pairs of coalitions."""
-
-    def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
-        game = shapley.conditional_game(f, states, background, self.conditioning_ridge)
-        d = states.shape[1]
-        if d <= shapley.ENUMERATE_UP_TO:
-            return shapley.enumerated_shapley(game, d)
-        return shapley.sampled_shapley(game, d, key, self.pairs_per_coordinate * d)[0]
-
-
-def _rows(values: Array) -> Array:
+def flatten_batch(values: Array) -> Array:
+    """Merges all leading axes, such as time and environment, into one axis of samples."""
     return jax.lax.collapse(values, 0, -1)
