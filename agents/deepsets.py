@@ -1,6 +1,6 @@
 """DeepSets (Zaheer et al., 2017) in VDN: SKARL's pooling without the kernels."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,19 +25,12 @@ class PooledQ(QNetwork):
 class DeepSets(QLearner):
     """Values depend on the mean of a learned embedding of the neighbours."""
 
+    defaults_file: ClassVar[str] = "deepsets.toml"
+
     latent: PositiveInt = 8
     """The width of a neighbour's embedding."""
     encoder_hidden: PositiveInt = 16
     """The width of the embedding network's two hidden layers."""
-
-    swarm_defaults: ClassVar[dict[str, Any]] = {
-        "hidden": 64,
-        "learning_rate": 0.005,
-        "gamma": 0.95,
-        "td_lambda": 0.3,
-        "batch": 16,
-        "window": 4,
-    }
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         encoder_key, head_key = jax.random.split(key)

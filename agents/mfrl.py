@@ -1,5 +1,7 @@
 """Mean-field Q-learning (Yang et al., 2018)."""
 
+from typing import ClassVar
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -30,6 +32,8 @@ class Mfrl(QLearner):
     Each agent learns from its own reward, and both explores and bootstraps with the Boltzmann
     policy, as in MF-Q.
     """
+
+    defaults_file: ClassVar[str] = "mfrl.toml"
 
     temperature: NonNegativeFloat = 0.03
     """The temperature of the Boltzmann policy."""

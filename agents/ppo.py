@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 import jax
@@ -175,6 +175,8 @@ class ClippedPolicyGradient(Learner[PpoState]):
 class Mappo(SwarmLearner[PpoState], ClippedPolicyGradient):
     """Multi-agent PPO: shared actors, and a critic that sees the global state."""
 
+    defaults_file: ClassVar[str] = "mappo.toml"
+
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
         keys = jax.random.split(key, 3)
         actor = Categorical(self.make_head(keys[0], spec.flat_width, spec.action_count, 1e-4))
@@ -188,6 +190,8 @@ class Mappo(SwarmLearner[PpoState], ClippedPolicyGradient):
 class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
     """Proximal policy optimisation with a Gaussian policy and standardised observations."""
 
+    defaults_file: ClassVar[str] = "ppo.toml"
+
     activation: Literal["relu", "tanh"] = "tanh"
     learning_rate: PositiveFloat = 1e-3
     entropy: NonNegativeFloat = 0.0
@@ -198,10 +202,6 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
     """The policy's first standard deviation, where the action's bounds are -1 and 1."""
     moments_rate: Share = 0.0
     """The least weight of the newest rollout in the observations' means and variances."""
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return _TUNED.get(task, {})
 
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
         actor_key, critic_key = jax.random.split(key)
@@ -228,39 +228,3 @@ def _shuffles(key: PRNGKeyArray, times: int, count: int) -> Int[Array, "times co
     width, index = count.bit_length(), jnp.arange(count, dtype="uint32")
     marked = jax.random.bits(key, (times, count), "uint32") << width | index
     return marked.sort(stable=False) & (2**width - 1)
-
-
-_TUNED: dict[str, dict[str, Any]] = {
-    "pendulum": {
-        "envs": 12,
-        "rollout": 80,
-        "restart_after": 80,
-        "minibatches": 8,
-        "gamma": 0.981,
-        "gae_lambda": 0.87,
-        "learning_rate": 0.0015,
-        "first_deviation": 0.53,
-        "entropy": 0.032,
-        "clip": 0.24,
-    },
-    "lqr": {
-        "rollout": 100,
-        "restart_after": 50,
-        "reward_knee": 2.3,
-        "gamma": 0.9921,
-        "gae_lambda": 0.937,
-        "learning_rate": 0.0032,
-        "first_deviation": 0.1,
-        "entropy": 0.0037,
-        "clip": 0.25,
-    },
-    "walker": {
-        "rollout": 125,
-        "reward_knee": 1.5,
-        "gamma": 0.985,
-        "learning_rate": 0.0007,
-        "first_deviation": 0.6,
-        "entropy": 0.008,
-    },
-    "ant": {"learning_rate": 0.0005, "first_deviation": 0.35, "gamma": 0.975, "gae_lambda": 0.9},
-}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -74,6 +74,8 @@ class SacState(eqx.Module):
 class Sac(ControlLearner[SacState]):
     """Soft actor-critic: off-policy, with twin critics and an entropy bonus."""
 
+    defaults_file: ClassVar[str] = "sac.toml"
+
     envs: PositiveInt = 8
     """Environments that run side by side."""
     rollout: PositiveInt = 10
@@ -102,10 +104,6 @@ class Sac(ControlLearner[SacState]):
     """Rewards summed in a critic's target before it bootstraps."""
     standardise: bool = False
     """Whether observations are scaled by their running mean and variance."""
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return _TUNED.get(task, {})
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> SacState:
         actor_key, *critic_keys = jax.random.split(key, 3)
@@ -186,57 +184,3 @@ class Sac(ControlLearner[SacState]):
         )
         total = critic_loss + actor_loss + networks.log_temperature * excess_entropy
         return total, {"critic_loss": critic_loss, "temperature": temperature}
-
-
-_LOCOMOTION: dict[str, Any] = {
-    "envs": 16,
-    "rollout": 20,
-    "hidden": 128,
-    "batch": 128,
-    "updates_per_step": 0.2,
-    "learning_rate": 0.001,
-    "final_rate": 0.1,
-    "gamma": 0.985,
-    "tau": 0.02,
-    "first_temperature": 0.2,
-    "entropy_target": -0.5,
-    "lookahead": 3,
-    "standardise": True,
-}
-_TUNED: dict[str, dict[str, Any]] = {
-    "pendulum": {
-        "hidden": 64,
-        "batch": 128,
-        "buffer": 100000,
-        "final_rate": 0.0,
-        "updates_per_step": 0.125,
-        "gamma": 0.9942,
-        "learning_rate": 0.0095,
-        "tau": 0.032,
-        "first_temperature": 0.21,
-    },
-    "lqr": {
-        "hidden": 64,
-        "batch": 128,
-        "final_rate": 0.0,
-        "updates_per_step": 0.1,
-        "buffer": 30000,
-        "restart_below": -8.9,
-        "reward_knee": 0.32,
-        "gamma": 0.982,
-        "learning_rate": 0.0094,
-        "tau": 0.044,
-        "first_temperature": 0.2,
-        "entropy_target": -0.88,
-    },
-    "walker": _LOCOMOTION | {"reward_knee": 3.0},
-    "ant": _LOCOMOTION
-    | {
-        "buffer": 300000,
-        "gamma": 0.99,
-        "tau": 0.01,
-        "updates_per_step": 0.5,
-        "learning_rate": 0.0007,
-        "entropy_target": -0.25,
-    },
-}

@@ -1,6 +1,6 @@
 """VDN, QMIX and QPLEX: one network over the concatenated observation, and three mixers."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 from jaxtyping import Array, PRNGKeyArray
@@ -22,6 +22,8 @@ class FlatQ(QNetwork):
 class Vdn(QLearner):
     """Value decomposition: the team's value is the sum of its agents'."""
 
+    defaults_file: ClassVar[str] = "vdn.toml"
+
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         return Model(FlatQ(self.make_head(key, spec.flat_width, spec.action_count)), Additive())
 
@@ -32,8 +34,6 @@ class LearnedMixing(Vdn):
     mixer_hidden: PositiveInt = 64
     """The width of the networks that read the global state."""
 
-    swarm_defaults: ClassVar[dict[str, Any]] = {"batch": 16, "window": 4, "target_every": 10}
-
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         network_key, mixer_key = jax.random.split(key)
         network = super().make_model(network_key, spec).network
@@ -43,10 +43,12 @@ class LearnedMixing(Vdn):
 class Qmix(LearnedMixing):
     """Value decomposition through a monotonic, state-dependent mixer."""
 
+    defaults_file: ClassVar[str] = "qmix.toml"
     mixer: ClassVar[MixerName] = "qmix"
 
 
 class Qplex(LearnedMixing):
     """Value decomposition through a duplex dueling mixer with attention."""
 
+    defaults_file: ClassVar[str] = "qplex.toml"
     mixer: ClassVar[MixerName] = "qplex"

@@ -6,11 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from shiftbench.suite.core.agent import Learner, Rollout, State
+from shiftbench.agents.parts.tuned import TunedLearner
+from shiftbench.suite.core.agent import Rollout, State
 from shiftbench.suite.core.spaces import Box, Spec
 
 
-class ControlLearner(Learner[State]):
+class ControlLearner(TunedLearner[State]):
     envs: PositiveInt = 16
     """Environments that run side by side."""
     rollout: PositiveInt = 250

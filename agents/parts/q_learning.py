@@ -63,23 +63,7 @@ class QState(eqx.Module):
     clock: Clock
 
 
-_MPE = {
-    "hidden": 96,
-    "gamma": 0.8,
-    "envs": 64,
-    "updates": 24,
-    "batch": 32,
-    "window": 4,
-    "buffer": 4096,
-    "target_every": 100,
-    "learning_rate": 0.0015,
-    "td_lambda": 0.3,
-}
-
-
 class QLearner(SwarmLearner[QState]):
-    swarm_defaults: ClassVar[dict[str, Any]] = {}
-    """Where the algorithm's tuning on our swarm tasks departs from the fields' defaults."""
     rows_in_cache: ClassVar[int] = 4096
     """About how many agents' observations a CPU can take a gradient on within its cache."""
 
@@ -109,10 +93,6 @@ class QLearner(SwarmLearner[QState]):
     """Episodes kept for replay, rounded up to a multiple of `envs`."""
     target_every: PositiveInt = 25
     """Gradient steps between copies to the target network."""
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return dict(_MPE if task.startswith("jaxmarl:MPE") else cls.swarm_defaults)
 
     @abstractmethod
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model: ...

@@ -2,11 +2,12 @@
 
 from pydantic import PositiveInt
 
-from shiftbench.suite.core.agent import Learner, State
+from shiftbench.agents.parts.tuned import TunedLearner
+from shiftbench.suite.core.agent import State
 from shiftbench.suite.core.spaces import Spec
 
 
-class SwarmLearner(Learner[State]):
+class SwarmLearner(TunedLearner[State]):
     envs: PositiveInt = 16
     """Episodes collected in an iteration."""
 

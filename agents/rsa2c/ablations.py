@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from shiftbench.agents.rsa2c.critics import (
     correlate,
     preconditioner,
 )
-from shiftbench.agents.rsa2c.settings import TUNED_MONTE_CARLO
 from shiftbench.suite.core.agent import Rollout
 from shiftbench.suite.core.options import Share
 from shiftbench.suite.core.spaces import Spec
@@ -24,9 +23,7 @@ from shiftbench.suite.core.spaces import Spec
 class RkhsAc(KernelActorCritic):
     """Kernel actor-critic on Monte Carlo returns, with no value critic and no SHAP."""
 
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return super().tuned(task) | TUNED_MONTE_CARLO.get(task, {})
+    defaults_file: ClassVar[str] = "rkhs-ac.toml"
 
     def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
         """Returns, less their mean over the environments at the same step."""
@@ -36,6 +33,8 @@ class RkhsAc(KernelActorCritic):
 
 class AdvancedAc(KernelActorCritic):
     """RSA2C without SHAP: a kernel actor with advantage and value critics."""
+
+    defaults_file: ClassVar[str] = "advanced-ac.toml"
 
     gae_lambda: Share = 0.95
     """From one-step advantages at 0 to whole rollouts at 1."""

@@ -20,7 +20,6 @@ from shiftbench.agents.rsa2c.critics import (
     correlate,
     kl_step,
 )
-from shiftbench.agents.rsa2c.settings import PAPER, PAPER_BY_TASK, TUNED
 from shiftbench.suite.core.agent import Policy, Rollout
 from shiftbench.suite.core.flops import every
 from shiftbench.suite.core.options import Share
@@ -82,18 +81,6 @@ class KernelActorCritic(ControlLearner[KernelState]):
     """Regularises the compatible critic."""
     actor_rate: PositiveFloat | None = None
     """The size of a plain gradient step, in place of the natural one."""
-
-    @classmethod
-    def tuned(cls, task: str) -> dict[str, Any]:
-        return cls._own(TUNED.get(task, {}))
-
-    @classmethod
-    def presets(cls, task: str) -> dict[str, dict[str, Any]]:
-        return {"paper": cls._own(PAPER | PAPER_BY_TASK.get(task, {}))}
-
-    @classmethod
-    def _own(cls, options: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in options.items() if key in cls.model_fields}
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
         return KernelState(

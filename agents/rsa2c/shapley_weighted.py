@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +60,8 @@ class Rsa2c(AdvancedAc):
 class Rsa2cKme(Rsa2c):
     """Kernel actor-critic with RKHS-SHAP feature weights from marginal expectations (RSA2C)."""
 
+    defaults_file: ClassVar[str] = "rsa2c-kme.toml"
+
     nodes: PositiveInt = 4
     """Quadrature nodes. The Shapley values are exact up to twice as many coordinates."""
 
@@ -69,6 +71,8 @@ class Rsa2cKme(Rsa2c):
 
 class Rsa2cCme(Rsa2c):
     """Kernel actor-critic with RKHS-SHAP feature weights from conditional expectations (RSA2C)."""
+
+    defaults_file: ClassVar[str] = "rsa2c-cme.toml"
 
     conditioning_ridge: PositiveFloat = 1e-3
     """Regularises the conditional expectations."""

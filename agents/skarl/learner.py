@@ -34,6 +34,8 @@ FRESH_ANCHORS = 4
 class Skarl(QLearner):
     """Kernel mean-field Q-learning for swarms of any size (SKARL)."""
 
+    defaults_file: ClassVar[str] = "skarl.toml"
+
     kernels: OneOrMore[KernelName] = ("gaussian:0.5", "gaussian:1", "polynomial:2", "polynomial:3")
     """One or more of gaussian:GAMMA, polynomial:DEGREE, laplacian:GAMMA, linear, sigmoid:SLOPE."""
     features: PositiveInt = 8
@@ -67,19 +69,8 @@ class Skarl(QLearner):
     tikhonov: PositiveFloat = 1e-7
     """The penalty on the RKHS norm in each projection."""
 
-    swarm_defaults: ClassVar[dict[str, Any]] = {
-        "hidden": 64,
-        "learning_rate": 0.005,
-        "td_lambda": 0.3,
-        "batch": 16,
-        "window": 4,
-    }
     # Each observation brings a kernel value for every neighbour, anchor and kernel.
     rows_in_cache: ClassVar[int] = 320
-
-    @classmethod
-    def presets(cls, task: str) -> dict[str, dict[str, Any]]:
-        return {"paper": _PAPER}
 
     @model_validator(mode="after")
     def _has_an_rkhs(self) -> Self:
@@ -183,29 +174,3 @@ def _replace_functions(model: Model, functions: KernelFunctions | None) -> Model
 def _sample_latent(key: PRNGKeyArray, model: Any, obs: Obs) -> Float[Array, "F m"]:
     particles = jax.lax.collapse(model.network.particles(obs), 0, -1)
     return model.network.encode(jax.random.choice(key, particles, (FRESH_ANCHORS,)))
-
-
-# Tables 7 and 8.
-_PAPER: dict[str, Any] = {
-    "kernels": ("gaussian:0.5", "gaussian:1", "polynomial:2", "polynomial:3"),
-    "anchors": 64,
-    "tikhonov": 0.5,
-    "learning_rate": 7e-4,
-    "kernel_rate": 7e-5,
-    "normalise": False,
-    "decay_updates": 1.0,
-    "final_rate": 1.0,
-    "hidden": 16,
-    "encoder_hidden": 16,
-    "mixer_hidden": 256,
-    "gamma": 0.99,
-    "td_lambda": 0.95,
-    "epsilon": 0.05,
-    "exploration": 0.025,
-    "envs": 128,
-    "updates": 50,
-    "batch": 32,
-    "window": 50,
-    "buffer": 8192,
-    "target_every": 8,
-}
