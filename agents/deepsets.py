@@ -14,6 +14,8 @@ from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class PooledQ(QNetwork):
+    """Computes Q-values from an agent's own features and its neighbours' mean embedding."""
+
     encoder: Mlp
     head: Mlp
 

@@ -14,11 +14,13 @@ from shiftbench.suite.core.spaces import Obs, Spec
 
 
 def mean_action(obs: Obs, actions: int) -> Float[Array, "*batch N A"]:
-    """The mean of the neighbours' one-hot previous actions."""
+    """Returns the mean of the neighbours' one-hot previous actions."""
     return obs.pool(obs.neighbours[..., -actions:] > 0)
 
 
 class MeanFieldQ(QNetwork):
+    """Computes Q-values from the flat observation and the neighbours' mean action."""
+
     head: Mlp
     actions: int = eqx.field(static=True)
 
@@ -36,7 +38,7 @@ class Mfrl(QLearner):
     defaults_file: ClassVar[str] = "mfrl.toml"
 
     temperature: NonNegativeFloat = 0.03
-    """The temperature of the Boltzmann policy."""
+    """The temperature of the Boltzmann policy that explores and gives the TD targets."""
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         head = self.make_head(key, spec.flat_width + spec.action_count, spec.action_count)

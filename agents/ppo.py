@@ -27,11 +27,14 @@ _RETURNS_RATE = 0.1
 
 
 class PpoPolicy(Policy):
+    """PPO's deployed policy, which takes the actor's most likely action."""
+
     actor: Actor
     moments: Moments | None
-    """Of the observations. They are saved with the policy, and stay fixed in deployment."""
+    """The observations' running mean and variance, which stay fixed in deployment."""
 
     def features(self, obs: Obs) -> Array:
+        """Returns the networks' input: the flat observation, standardised if there are moments."""
         return self.moments.standardise(obs.flat) if self.moments else obs.flat
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
@@ -43,7 +46,7 @@ class PpoPolicy(Policy):
 
 
 class Critic(eqx.Module):
-    """Each agent's standardised value, from its features and, if central, the global state.
+    """Predicts each agent's standardised value. A central critic also reads the global state.
 
     The state is encoded once for the team, which keeps the cost linear in N.
     """
@@ -60,42 +63,51 @@ class Critic(eqx.Module):
 
 
 class PpoState(eqx.Module):
+    """The training state of PPO and MAPPO."""
+
     policy: PpoPolicy
     critic: Critic
     returns: Moments
+    """The running mean and variance of the returns, which standardise the critic's targets."""
     optimiser: PyTree
 
 
 class Samples(eqx.Module):
+    """A batch of steps, with what the clipped loss needs to know of each."""
+
     features: Array
     global_state: Array
-    draw: Array
+    raw_action: Array
+    """The sampled action, before it is scaled to the task's bounds."""
     log_probability: Float[Array, "batch N"]
+    """The action's log-probability under the policy that collected it."""
     advantage: Float[Array, "batch N"]
     standard_return: Float[Array, "batch N 1"]
 
 
 class ClippedPolicyGradient(Learner[PpoState]):
+    """The PPO algorithm. Subclasses choose the actor and the critic."""
+
     hidden: PositiveInt = 64
-    """The width of the two hidden layers."""
+    """The width of each network's two hidden layers."""
     activation: Literal["relu", "tanh"] = "relu"
-    """Of the hidden layers."""
+    """The activation function of the hidden layers."""
     learning_rate: PositiveFloat = 5e-3
-    """Adam's first step size."""
+    """Adam's initial learning rate."""
     final_rate: Share = 0.0
-    """The step size falls linearly to this share of itself over the budget."""
+    """The learning rate decays linearly to this fraction of its initial value over training."""
     gamma: float = Field(0.95, ge=0, lt=1)
-    """The discount that is learned with."""
+    """The discount factor used in training."""
     gae_lambda: Share = 0.95
-    """From one-step advantages at 0 to whole rollouts at 1."""
+    """The lambda of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
     clip: PositiveFloat = 0.2
-    """How far the ratio of new to old probabilities may stray from 1."""
+    """The ratio of new to old action probabilities is clipped to within this distance of 1."""
     entropy: NonNegativeFloat = 0.03
     """The weight of the entropy bonus."""
     epochs: PositiveInt = 6
-    """Passes over each rollout."""
+    """The number of passes over each rollout."""
     minibatches: PositiveInt = 8
-    """Gradient steps in a pass."""
+    """The number of minibatches, and so of gradient steps, in each epoch."""
 
     @abstractmethod
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]: ...
@@ -115,8 +127,8 @@ class ClippedPolicyGradient(Learner[PpoState]):
     def explore(
         self, key: PRNGKeyArray, state: PpoState, memory: None, obs: Obs
     ) -> tuple[None, Array, Array]:
-        draw = state.policy.actor.sample(key, state.policy.features(obs))
-        return None, state.policy.actor.action(draw), draw
+        raw_action = state.policy.actor.sample(key, state.policy.features(obs))
+        return None, state.policy.actor.action(raw_action), raw_action
 
     def update(
         self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
@@ -124,45 +136,52 @@ class ClippedPolicyGradient(Learner[PpoState]):
         samples, returns = self.samples(state, rollout)
         rate = faded(self.learning_rate, self.final_rate, progress)
 
-        def once(carry: Any, chosen: Array) -> tuple[Any, Metrics]:
+        def train_step(carry: Any, chosen: Array) -> tuple[Any, Metrics]:
             networks, optimiser = carry
             minibatch = jax.tree.map(lambda field: field[chosen], samples)
             gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, minibatch)
             direction, optimiser = _ADAM.update(gradient, optimiser)
             return (stepped(networks, direction, rate), optimiser), metrics
 
-        count = len(samples.draw)
+        count = len(samples.advantage)
         size = max(count // self.minibatches, 1)
-        orders = _shuffles(key, self.epochs, count)[:, : count // size * size]
+        orders = _permutations(key, self.epochs, count)[:, : count // size * size]
         start = (state.policy.actor, state.critic), state.optimiser
-        ((actor, critic), optimiser), metrics = jax.lax.scan(once, start, orders.reshape(-1, size))
+        ((actor, critic), optimiser), metrics = jax.lax.scan(
+            train_step, start, orders.reshape(-1, size)
+        )
         policy = PpoPolicy(actor, state.policy.moments)
         return PpoState(policy, critic, returns, optimiser), jax.tree.map(jnp.mean, metrics)
 
     def value(self, state: PpoState, obs: Obs) -> Float[Array, "*batch N"]:
+        """Returns the critic's value for each agent, in units of reward."""
         standard = state.critic(state.policy.features(obs), obs.global_state)
-        return state.returns.restore(standard)[..., 0]
+        return state.returns.unstandardise(standard)[..., 0]
 
     def samples(self, state: PpoState, rollout: Rollout) -> tuple[Samples, Moments]:
-        """The rollout as one batch with generalised advantages, and the returns' new moments."""
+        """Returns the rollout as one batch with advantages, and the returns' updated moments."""
         ends, next_value = (rollout.terminated, rollout.done), self.value(state, rollout.next_obs)
         returns = lambda_returns(rollout.reward, next_value, *ends, self.gamma, self.gae_lambda)
         advantage = returns - self.value(state, rollout.obs)
-        moments = state.returns.including(returns[..., None], _RETURNS_RATE)
+        moments = state.returns.updated(returns[..., None], _RETURNS_RATE)
         features = state.policy.features(rollout.obs)
+        actor = state.policy.actor
         samples = Samples(
             features=features,
             global_state=rollout.obs.global_state,
-            draw=rollout.extras,
-            log_probability=state.policy.actor.assess(features, rollout.extras)[0],
+            raw_action=rollout.extras,
+            log_probability=actor.log_probability_and_entropy(features, rollout.extras)[0],
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
             standard_return=moments.standardise(returns[..., None]),
         )
         return jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), samples), moments
 
     def loss(self, networks: tuple[Actor, Critic], samples: Samples) -> tuple[Array, Metrics]:
+        """Returns value loss / 2 - mean min(ratio A, clip(ratio) A) - entropy bonus."""
         actor, critic = networks
-        log_probability, entropy = actor.assess(samples.features, samples.draw)
+        log_probability, entropy = actor.log_probability_and_entropy(
+            samples.features, samples.raw_action
+        )
         ratio = jnp.exp((log_probability - samples.log_probability).clip(max=20))
         clipped = ratio.clip(1 - self.clip, 1 + self.clip)
         surrogate = jnp.minimum(ratio * samples.advantage, clipped * samples.advantage).mean()
@@ -199,9 +218,9 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
     epochs: PositiveInt = 10
     minibatches: PositiveInt = 16
     first_deviation: PositiveFloat = 0.5
-    """The policy's first standard deviation, where the action's bounds are -1 and 1."""
+    """The policy's initial standard deviation, in units where the action's bounds are -1 and 1."""
     moments_rate: Share = 0.0
-    """The least weight of the newest rollout in the observations' means and variances."""
+    """The minimum weight of the newest rollout in the observations' running mean and variance."""
 
     def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
         actor_key, critic_key = jax.random.split(key)
@@ -216,15 +235,21 @@ class Ppo(ControlLearner[PpoState], ClippedPolicyGradient):
     def update(
         self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[PpoState, Metrics]:
-        """The moments move after the epochs, which must see the features that chose the actions."""
-        state, metrics = super().update(key, state, self.shaped(rollout), progress)
+        """Runs PPO's epochs, and only then updates the observations' mean and variance.
+
+        The epochs must see the same features as those that chose the actions.
+        """
+        state, metrics = super().update(key, state, self.shape_rewards(rollout), progress)
         assert state.policy.moments is not None
-        moments = state.policy.moments.including(rollout.obs.own, self.moments_rate)
+        moments = state.policy.moments.updated(rollout.obs.own, self.moments_rate)
         return replace(state, policy=PpoPolicy(state.policy.actor, moments)), metrics
 
 
-def _shuffles(key: PRNGKeyArray, times: int, count: int) -> Int[Array, "times count"]:
-    """Each index sits below random bits, since a CPU sorts plain integers faster than pairs."""
+def _permutations(key: PRNGKeyArray, times: int, count: int) -> Int[Array, "times count"]:
+    """Returns `times` random permutations of `range(count)`.
+
+    Each index is packed below random bits, since a CPU sorts plain integers faster than pairs.
+    """
     width, index = count.bit_length(), jnp.arange(count, dtype="uint32")
     marked = jax.random.bits(key, (times, count), "uint32") << width | index
     return marked.sort(stable=False) & (2**width - 1)

@@ -1,4 +1,4 @@
-"""Agents that do not train: the fixed points that scores are read against."""
+"""Reference agents, which do not train. Other agents' scores are compared with theirs."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,8 @@ from shiftbench.suite.core.spaces import Box, Discrete, Obs, Spec
 
 
 class Idle(Policy):
+    """A policy that always takes the action that does nothing."""
+
     actions: Discrete | Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
@@ -17,6 +19,8 @@ class Idle(Policy):
 
 
 class Uniform(Policy):
+    """A policy that takes uniformly random actions."""
+
     actions: Discrete | Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
@@ -24,6 +28,8 @@ class Uniform(Policy):
 
 
 class Script(Policy):
+    """A policy that follows the task's hand-written controller."""
+
     controller: Callable[[Obs], Array] = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
@@ -31,7 +37,7 @@ class Script(Policy):
 
 
 class Reference(Agent[Policy]):
-    """Its whole state is its policy."""
+    """An agent that does not train, so that its whole state is its policy."""
 
     def policy(self, state: Policy) -> Policy:
         return state

@@ -23,7 +23,7 @@ _ADAM = optax.scale_by_adam()
 
 
 def squash(mean: Array, log_deviation: Array, noise: Array) -> tuple[Array, Array]:
-    """tanh of a Gaussian draw, and its log-density, in a form that stays finite."""
+    """Returns tanh of a Gaussian sample, and its log-density in a form that stays finite."""
     raw = mean + jnp.exp(log_deviation) * noise
     gaussian = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_deviation
     slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))
@@ -31,7 +31,7 @@ def squash(mean: Array, log_deviation: Array, noise: Array) -> tuple[Array, Arra
 
 
 class SquashedGaussian(Policy):
-    """Deployed, it takes the squashed mean."""
+    """SAC's actor, a tanh-squashed Gaussian. In deployment it takes the squashed mean."""
 
     network: Mlp
     moments: Moments | None
@@ -42,15 +42,18 @@ class SquashedGaussian(Policy):
         return None, self.actions.scale(jnp.tanh(mean))
 
     def states(self, obs: Obs) -> Array:
-        """What the actor and the critics take in."""
+        """Returns the actor's and critics' input, which is standardised if there are moments."""
         return obs.own if self.moments is None else self.moments.standardise(obs.own, 0.1)
 
     def sample(self, states: Array, noise: Array) -> tuple[Array, Array]:
+        """Returns a reparameterised action in [-1, 1], and its log-density."""
         mean, log_deviation = jnp.split(self.network(states), 2, -1)
         return squash(mean, log_deviation.clip(-20, 2), noise)
 
 
 class TwinQ(eqx.Module):
+    """SAC's two Q-networks, whose minimum counters overestimation."""
+
     twins: tuple[Mlp, ...]
 
     def __call__(self, states: Array, unit_actions: Array) -> Float[Array, "batch 2"]:
@@ -59,12 +62,16 @@ class TwinQ(eqx.Module):
 
 
 class Networks(eqx.Module):
+    """Everything that SAC trains by gradient descent."""
+
     actor: SquashedGaussian
     critic: TwinQ
     log_temperature: Float[Array, ""]
 
 
 class SacState(eqx.Module):
+    """The training state of SAC."""
+
     networks: Networks
     target: TwinQ
     optimiser: PyTree
@@ -77,33 +84,33 @@ class Sac(ControlLearner[SacState]):
     defaults_file: ClassVar[str] = "sac.toml"
 
     envs: PositiveInt = 8
-    """Environments that run side by side."""
+    """The number of parallel environments."""
     rollout: PositiveInt = 10
-    """Steps of each environment in an iteration."""
+    """The number of steps that each environment takes in an iteration."""
     hidden: PositiveInt = 256
-    """The width of the two hidden layers."""
+    """The width of each network's two hidden layers."""
     learning_rate: PositiveFloat = 3e-4
-    """Adam's first step size."""
+    """Adam's initial learning rate."""
     final_rate: Share = 1.0
-    """The step size falls linearly to this share of itself over the budget."""
+    """The learning rate decays linearly to this fraction of its initial value over training."""
     updates_per_step: PositiveFloat = 1.0
-    """Gradient steps for each environment step."""
+    """The number of gradient steps for each environment step."""
     batch: PositiveInt = 256
-    """Steps in a gradient step."""
+    """The number of transitions in each gradient step's batch."""
     tau: float = Field(0.005, gt=0, le=1)
-    """How far the target critics move in a gradient step."""
+    """The Polyak coefficient: how far the target critics move in each gradient step."""
     buffer: PositiveInt = 1_000_000
-    """Steps kept for replay."""
+    """The capacity of the replay buffer, in transitions."""
     warmup: NonNegativeInt = 1000
-    """Steps of uniformly random actions at the start."""
+    """The number of steps of uniformly random actions before learning starts."""
     first_temperature: PositiveFloat = 1.0
-    """The first weight of the entropy bonus."""
+    """The initial temperature, which is the weight of the entropy bonus."""
     entropy_target: float = -1.0
-    """For each action dimension, where its bounds are -1 and 1."""
+    """The target entropy for each action dimension, in units where its bounds are -1 and 1."""
     lookahead: PositiveInt = 1
-    """Rewards summed in a critic's target before it bootstraps."""
+    """The n of n-step returns: how many rewards a critic's target sums before it bootstraps."""
     standardise: bool = False
-    """Whether observations are scaled by their running mean and variance."""
+    """Whether observations are standardised by their running mean and variance."""
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> SacState:
         actor_key, *critic_keys = jax.random.split(key, 3)
@@ -136,11 +143,11 @@ class Sac(ControlLearner[SacState]):
     def update(
         self, key: PRNGKeyArray, state: SacState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[SacState, Metrics]:
-        replay = state.replay.add(replace(self.shaped(rollout), action=rollout.extras))
+        replay = state.replay.add(replace(self.shape_rewards(rollout), action=rollout.extras))
         warm = replay.added * self.rollout >= self.warmup
         rate = warm * faded(self.learning_rate, self.final_rate, progress)
 
-        def once(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Metrics]:
+        def train_step(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Metrics]:
             networks, target, optimiser = carry
             steps = replay.sample(keys[0], self.batch, self.lookahead)
             gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, target, steps, keys[1])
@@ -152,20 +159,23 @@ class Sac(ControlLearner[SacState]):
         updates = max(round(self.updates_per_step * self.envs * self.rollout), 1)
         networks = state.networks
         if moments := networks.actor.moments:
-            actor = replace(networks.actor, moments=moments.including(rollout.obs.own))
+            actor = replace(networks.actor, moments=moments.updated(rollout.obs.own))
             networks = replace(networks, actor=actor)
         start = networks, state.target, state.optimiser
         keys = jax.random.split(key, (updates, 2))
-        (networks, target, optimiser), metrics = jax.lax.scan(once, start, keys)
+        (networks, target, optimiser), metrics = jax.lax.scan(train_step, start, keys)
         return SacState(networks, target, optimiser, replay), jax.tree.map(jnp.mean, metrics)
 
     def loss(
         self, networks: Networks, target: TwinQ, steps: Steps, key: PRNGKeyArray
     ) -> tuple[Array, Metrics]:
-        """The critics', the actor's and the temperature's. Each reaches only its own weights."""
+        """Returns the sum of the critics', actor's and temperature's losses, and metrics.
+
+        Each loss has a gradient for its own parameters only.
+        """
         frozen = jax.lax.stop_gradient(networks)
         temperature = jnp.exp(frozen.log_temperature)
-        earned, discount, later = steps.summed(self.gamma)
+        rewards, discount, later = steps.summed(self.gamma)
         first = jax.tree.map(lambda field: field[0], steps.obs)
         now, after = (frozen.actor.states(obs)[:, 0] for obs in (first, later))
         action = steps.action[0, :, 0]
@@ -173,8 +183,8 @@ class Sac(ControlLearner[SacState]):
 
         next_action, next_density = frozen.actor.sample(after, noise[0])
         next_value = target(after, next_action).min(-1) - temperature * next_density
-        goal = earned[:, 0] + discount * next_value
-        errors = networks.critic(now, action) - goal[:, None]
+        td_target = rewards[:, 0] + discount * next_value
+        errors = networks.critic(now, action) - td_target[:, None]
         critic_loss = (0.5 * (errors**2).sum(-1) * steps.valid[0]).mean()
 
         new_action, density = networks.actor.sample(now, noise[1])

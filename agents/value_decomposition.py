@@ -13,6 +13,8 @@ from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class FlatQ(QNetwork):
+    """Computes Q-values from an agent's own features and its neighbours', concatenated."""
+
     head: Mlp
 
     def __call__(self, obs: Obs) -> Array:
@@ -29,10 +31,12 @@ class Vdn(QLearner):
 
 
 class LearnedMixing(Vdn):
+    """Value decomposition with a learned mixing network, as in QMIX and QPLEX."""
+
     mixer: ClassVar[MixerName]
 
     mixer_hidden: PositiveInt = 64
-    """The width of the networks that read the global state."""
+    """The width of the mixer's hypernetworks, which read the global state."""
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         network_key, mixer_key = jax.random.split(key)

@@ -1,1 +1,1 @@
-"""Pieces that several agents share."""
+"""Building blocks that several algorithms share."""

@@ -1,4 +1,4 @@
-"""Stochastic policies for PPO. Deployed, each takes its most likely action."""
+"""Stochastic policies for PPO. In deployment, each takes its most likely action."""
 
 import math
 from abc import abstractmethod
@@ -13,7 +13,7 @@ from shiftbench.suite.core.spaces import Box
 
 
 class Actor(eqx.Module):
-    """A distribution over draws, given each agent's features."""
+    """A distribution over raw actions, given each agent's features."""
 
     network: Mlp
 
@@ -24,28 +24,35 @@ class Actor(eqx.Module):
     def sample(self, key: PRNGKeyArray, features: Array) -> Array: ...
 
     @abstractmethod
-    def assess(self, features: Array, draw: Array) -> tuple[Array, Array]:
-        """The draw's log-probability, and the distribution's entropy."""
+    def log_probability_and_entropy(
+        self, features: Array, raw_action: Array
+    ) -> tuple[Array, Array]:
+        """Returns the raw action's log-probability, and the distribution's entropy."""
 
-    def action(self, draw: Array) -> Array:
-        return draw
+    def action(self, raw_action: Array) -> Array:
+        """Converts a raw action to the action that the task receives."""
+        return raw_action
 
 
 class Categorical(Actor):
+    """A softmax distribution over discrete actions."""
+
     def mode(self, features: Array) -> Array:
         return self.network(features).argmax(-1)
 
     def sample(self, key: PRNGKeyArray, features: Array) -> Array:
         return jax.random.categorical(key, self.network(features))
 
-    def assess(self, features: Array, draw: Array) -> tuple[Array, Array]:
+    def log_probability_and_entropy(
+        self, features: Array, raw_action: Array
+    ) -> tuple[Array, Array]:
         logs = jax.nn.log_softmax(self.network(features))
-        chosen = (logs * jax.nn.one_hot(draw, logs.shape[-1])).sum(-1)
+        chosen = (logs * jax.nn.one_hot(raw_action, logs.shape[-1])).sum(-1)
         return chosen, -(jnp.exp(logs) * logs).sum(-1)
 
 
 class Gaussian(Actor):
-    """Draws are in units where the action's bounds are -1 and 1."""
+    """A diagonal Gaussian over raw actions, in units where the action's bounds are -1 and 1."""
 
     log_deviation: Float[Array, " A"]
     actions: Box = eqx.field(static=True)
@@ -57,10 +64,12 @@ class Gaussian(Actor):
         mean = self.network(features)
         return mean + jnp.exp(self.log_deviation) * jax.random.normal(key, mean.shape)
 
-    def assess(self, features: Array, draw: Array) -> tuple[Array, Array]:
-        noise = (draw - self.network(features)) * jnp.exp(-self.log_deviation)
+    def log_probability_and_entropy(
+        self, features: Array, raw_action: Array
+    ) -> tuple[Array, Array]:
+        noise = (raw_action - self.network(features)) * jnp.exp(-self.log_deviation)
         spread = self.log_deviation + 0.5 * math.log(2 * math.pi)
         return -(0.5 * noise**2 + spread).sum(-1), (spread + 0.5).sum()
 
-    def action(self, draw: Array) -> Array:
-        return self.actions.scale(draw)
+    def action(self, raw_action: Array) -> Array:
+        return self.actions.scale(raw_action)

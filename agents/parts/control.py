@@ -1,4 +1,4 @@
-"""What the learners of single-agent continuous control share."""
+"""The base class of the learners for single-agent continuous control."""
 
 from dataclasses import replace
 
@@ -12,18 +12,20 @@ from shiftbench.suite.core.spaces import Box, Spec
 
 
 class ControlLearner(TunedLearner[State]):
+    """A learner for one agent with continuous actions, with optional reward shaping."""
+
     envs: PositiveInt = 16
-    """Environments that run side by side."""
+    """The number of parallel environments."""
     rollout: PositiveInt = 250
-    """Steps of each environment in an iteration."""
+    """The number of steps that each environment takes in an iteration."""
     gamma: float = Field(0.99, ge=0, lt=1)
-    """The discount that is learned with."""
+    """The discount factor used in training."""
     restart_after: PositiveInt | None = None
-    """Cuts training episodes short after this many steps."""
+    """Training episodes are truncated after this many steps."""
     restart_below: float | None = None
-    """A lower reward cuts a training episode short, for tasks where a poor policy runs away."""
+    """A reward below this ends a training episode, for tasks where a poor policy diverges."""
     reward_knee: PositiveFloat | None = None
-    """Rewards are learned as knee asinh(reward / knee), which grows as a logarithm beyond it."""
+    """Training uses the reward knee asinh(reward / knee), which is logarithmic beyond this knee."""
 
     def misfit(self, spec: Spec) -> str | None:
         if spec.n_agents == 1 and isinstance(spec.actions, Box):
@@ -34,23 +36,24 @@ class ControlLearner(TunedLearner[State]):
         return self.rollout, self.envs
 
     def gives_up(self, time: Array, reward: Array) -> Array:
-        return (time >= (self.restart_after or jnp.inf)) | self._ran_away(reward)
+        return (time >= (self.restart_after or jnp.inf)) | self._diverged(reward)
 
-    def _ran_away(self, reward: Float[Array, "*batch N"]) -> Bool[Array, "*batch"]:
+    def _diverged(self, reward: Float[Array, "*batch N"]) -> Bool[Array, "*batch"]:
         return reward[..., 0] < (-jnp.inf if self.restart_below is None else self.restart_below)
 
-    def shaped(self, rollout: Rollout) -> Rollout:
-        """The rollout as it is learned from.
+    def shape_rewards(self, rollout: Rollout) -> Rollout:
+        """Returns the rollout with `reward_knee` and `restart_below` applied to its rewards.
 
         Falling below `restart_below` counts as earning the last reward for ever. To bootstrap
-        there instead would let the critic believe that running away is cheap.
+        there instead would let the critic believe that diverging is cheap.
         """
-        lost, knee = self._ran_away(rollout.reward), self.reward_knee
+        diverged, knee = self._diverged(rollout.reward), self.reward_knee
         reward = rollout.reward if knee is None else knee * jnp.arcsinh(rollout.reward / knee)
-        reward = jnp.where(lost[..., None], reward / (1 - self.gamma), reward)
-        return replace(rollout, reward=reward, terminated=rollout.terminated | lost)
+        reward = jnp.where(diverged[..., None], reward / (1 - self.gamma), reward)
+        return replace(rollout, reward=reward, terminated=rollout.terminated | diverged)
 
 
 def bounds(spec: Spec) -> Box:
+    """Returns the bounds of a task's continuous actions."""
     assert isinstance(spec.actions, Box)
     return spec.actions

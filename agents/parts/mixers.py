@@ -1,4 +1,4 @@
-"""Mixers: a team's value from its agents' values. They are used in training only.
+"""Mixers compute a team's value from its agents' values. They are used in training only.
 
 Team values and team rewards are means over agents, not sums. That is the same objective, and
 keeps one learning rate right at every N.
@@ -18,7 +18,7 @@ from shiftbench.suite.core.spaces import Spec
 MixerName: TypeAlias = Literal["vdn", "qmix", "qplex"]
 QValues: TypeAlias = Float[Array, "*batch N A"]
 Choice: TypeAlias = Float[Array, "*batch N A"]
-"""One-hot actions, or probabilities over them."""
+"""Each agent's one-hot action, or its probabilities over actions."""
 GlobalState: TypeAlias = Float[Array, "*batch S"]
 
 _EMBEDDING = 32
@@ -26,17 +26,19 @@ _HEADS = 4
 
 
 class Mixer(eqx.Module):
+    """Combines the agents' Q-values into the values that the TD loss trains."""
+
     @abstractmethod
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Float[Array, "*batch _"]:
-        """The values that are trained: one for the team, or one for each agent."""
+        """Returns the values of the chosen actions: one for the team, or one for each agent."""
 
     def reward(self, reward: Float[Array, "*batch N"]) -> Float[Array, "*batch _"]:
-        """The rewards that those values predict."""
+        """Returns the rewards that the mixer's values predict, by default the team's mean."""
         return reward.mean(-1, keepdims=True)
 
 
 class Independent(Mixer):
-    """No mixing: each agent predicts its own reward."""
+    """Independent learning, without mixing: each agent predicts its own return."""
 
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Array:
         return (q * choice).sum(-1)
@@ -46,7 +48,7 @@ class Independent(Mixer):
 
 
 class Additive(Mixer):
-    """VDN (Sunehag et al., 2017)."""
+    """VDN (Sunehag et al., 2017): the team's value is the mean of its agents' values."""
 
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Array:
         return (q * choice).sum(-1).mean(-1, keepdims=True)
@@ -79,7 +81,7 @@ class Monotonic(Mixer):
 
 
 class DuplexDueling(Mixer):
-    """QPLEX (Wang et al., 2021).
+    """The duplex dueling mixer of QPLEX (Wang et al., 2021).
 
     Each agent's Q splits into V = max Q and A = Q - V, and is transformed by w(s) > 0 and b(s).
     Then Q_tot = sum_i Q_i + sum_i (lambda_i(s, a) - 1) A_i. The importance lambda > 0 comes from
@@ -109,6 +111,7 @@ class DuplexDueling(Mixer):
         return (chosen + (self.importance(choice, state) - 1) * advantage).mean(-1, keepdims=True)
 
     def importance(self, choice: Choice, state: GlobalState) -> Float[Array, "*batch N"]:
+        """Returns lambda_i(s, a), the positive weight of each agent's advantage."""
         joint = jnp.concatenate([state, jax.lax.collapse(choice, -2)], -1)
         gates = jax.nn.sigmoid(self.action_gates(joint)) * jax.nn.sigmoid(self.agent_gates(state))
         keys = jnp.abs(1 + self.head_keys(state)) + 1e-6

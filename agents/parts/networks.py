@@ -11,7 +11,10 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 
 class Mlp(eqx.Module):
-    """ReLU or tanh layers, then a linear one whose variance is `last_scale`."""
+    """A multilayer perceptron with ReLU or tanh activations and a linear output layer.
+
+    The output layer's initial weights have variance `last_scale` / fan-in.
+    """
 
     weights: list[Float[Array, "_ _"]]
     biases: list[Float[Array, " _"]]

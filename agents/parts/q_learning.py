@@ -1,6 +1,7 @@
-"""The one Q-learner: shared parameters, double Q, TD(lambda) on replayed windows.
+"""The Q-learner of all value-based agents: shared parameters, double Q and TD(lambda).
 
-An algorithm chooses the network, the mixer and, if it needs to, the exploration and the step.
+It trains on replayed windows of consecutive steps. A subclass chooses the network, the mixer and,
+if it needs to, the exploration and the gradient step.
 """
 
 import math
@@ -29,7 +30,7 @@ ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam(eps=1e-5
 
 
 class QNetwork(Policy):
-    """Each agent's action values, from its own observation. As a policy it is greedy."""
+    """Computes each agent's Q-values from its own observation. As a policy it is greedy."""
 
     @abstractmethod
     def __call__(self, obs: Obs) -> Float[Array, "*batch N A"]: ...
@@ -42,20 +43,28 @@ class QNetwork(Policy):
 
 
 class Model(eqx.Module):
+    """Everything that a Q-learner trains: the agents' shared Q-network and the mixer."""
+
     network: QNetwork
     mixer: Mixer
 
 
-Assessment: TypeAlias = Callable[[Model], tuple[Float[Array, ""], Model]]
-"""A model's loss on one batch, and its gradient."""
+LossAndGradient: TypeAlias = Callable[[Model], tuple[Float[Array, ""], Model]]
+"""A function from a model to its loss on one batch, and the gradient of that loss."""
 
 
 class Clock(eqx.Module):
+    """How far training has come, for the learning rate and exploration schedules."""
+
     updates: Int[Array, ""]
+    """The number of gradient steps taken."""
     progress: Float[Array, ""]
+    """The fraction of the training budget that has been spent."""
 
 
 class QState(eqx.Module):
+    """The training state of a Q-learner."""
+
     model: Model
     target: Model
     optimiser: PyTree
@@ -64,35 +73,37 @@ class QState(eqx.Module):
 
 
 class QLearner(SwarmLearner[QState]):
+    """Double Q-learning with TD(lambda) targets, for agents that share one Q-network."""
+
     rows_in_cache: ClassVar[int] = 4096
     """About how many agents' observations a CPU can take a gradient on within its cache."""
 
     hidden: PositiveInt = 128
-    """The width of the two hidden layers."""
+    """The width of the Q-network's two hidden layers."""
     learning_rate: PositiveFloat = 3e-3
-    """Adam's first step size."""
+    """Adam's initial learning rate."""
     final_rate: Share = 0.0
-    """Step sizes fall linearly to this share of themselves over the budget."""
+    """The learning rate decays linearly to this fraction of its initial value over training."""
     gamma: float = Field(0.9, ge=0, lt=1)
-    """The discount that is learned with."""
+    """The discount factor used in training."""
     td_lambda: Share = 0.6
-    """From one-step targets at 0 to whole windows at 1."""
+    """The lambda of the TD(lambda) targets: 0 uses one step, and 1 the whole window."""
     temperature: NonNegativeFloat = 0.0
-    """Above 0, targets are expectations under a Boltzmann policy, not under the greedy one."""
+    """The temperature of the Boltzmann policy that explores and gives TD targets; 0 is greedy."""
     epsilon: Share = 0.05
-    """The share of random actions once exploration has fallen from 1."""
+    """The final probability of a random action in epsilon-greedy exploration."""
     exploration: float = Field(0.15, gt=0, le=1)
-    """The share of the budget over which exploration falls."""
+    """The fraction of training over which epsilon decays from 1 to its final value."""
     updates: PositiveInt = 25
-    """Gradient steps in an iteration."""
+    """The number of gradient steps in an iteration."""
     batch: PositiveInt = 8
-    """Windows in a gradient step."""
+    """The number of replayed windows in each gradient step's batch."""
     window: PositiveInt = 8
-    """Consecutive steps in a window."""
+    """The number of consecutive steps in a replayed window."""
     buffer: PositiveInt = 512
-    """Episodes kept for replay, rounded up to a multiple of `envs`."""
+    """The capacity of the replay buffer in episodes, rounded up to a multiple of `envs`."""
     target_every: PositiveInt = 25
-    """Gradient steps between copies to the target network."""
+    """The number of gradient steps between updates of the target network."""
 
     @abstractmethod
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model: ...
@@ -120,6 +131,7 @@ class QLearner(SwarmLearner[QState]):
         return None, (probability.cumsum(-1)[:, :-1] <= draw).sum(-1), None
 
     def target_policy(self, q: Float[Array, "*batch A"]) -> Float[Array, "*batch A"]:
+        """Returns action probabilities: Boltzmann if there is a temperature, and else greedy."""
         if self.temperature:
             return jax.nn.softmax(q / self.temperature)
         return jax.nn.one_hot(q.argmax(-1), q.shape[-1])
@@ -129,12 +141,12 @@ class QLearner(SwarmLearner[QState]):
     ) -> tuple[QState, Metrics]:
         replay = state.replay.add(rollout)
 
-        def once(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Array]:
+        def train_step(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Array]:
             model, target, optimiser, clock = carry
             steps = replay.sample(keys[0], self.batch, self.window)
-            assess = partial(self.loss_and_gradient, target=target, steps=steps)
-            model, optimiser, loss = self.descend(
-                keys[1], model, optimiser, assess, steps.obs, clock
+            loss_and_gradient = partial(self.loss_and_gradient, target=target, steps=steps)
+            model, optimiser, loss = self.gradient_step(
+                keys[1], model, optimiser, loss_and_gradient, steps.obs, clock
             )
             clock = Clock(clock.updates + 1, progress)
             target = optax.periodic_update(model, target, clock.updates, self.target_every)
@@ -142,11 +154,11 @@ class QLearner(SwarmLearner[QState]):
 
         start = state.model, state.target, state.optimiser, state.clock
         keys = jax.random.split(key, (self.updates, 2))
-        (model, target, optimiser, clock), losses = jax.lax.scan(once, start, keys)
+        (model, target, optimiser, clock), losses = jax.lax.scan(train_step, start, keys)
         return QState(model, target, optimiser, replay, clock), {"td_loss": losses.mean()}
 
     def loss_and_gradient(self, model: Model, target: Model, steps: Steps) -> tuple[Array, Model]:
-        """On a CPU, a large batch is taken in equal parts. The mean over them is the same."""
+        """Returns the loss and its gradient. A CPU accumulates them over parts of a large batch."""
         whole = jax.value_and_grad(self.loss)
         rows, windows = math.prod(steps.obs.own.shape[:-1]), steps.done.shape[1]
         wanted = rows // self.rows_in_cache if jax.default_backend() == "cpu" else 1
@@ -161,34 +173,40 @@ class QLearner(SwarmLearner[QState]):
         return jax.lax.scan(add, (jnp.zeros(()), optax.tree.zeros_like(model)), split)[0]
 
     def loss(self, model: Model, target: Model, steps: Steps) -> Float[Array, ""]:
-        """The online network chooses the next actions, and the target network values them."""
+        """Returns the mean squared TD(lambda) error, with double Q-learning targets.
+
+        The online network chooses the next actions, and the target network values them.
+        """
         q = model.network(steps.obs)
         states = steps.obs.global_state
         next_q = target.network(jax.tree.map(lambda field: field[1:], steps.obs))
         next_value = target.mixer(next_q, self.target_policy(q[1:]), states[1:])
         reward = model.mixer.reward(steps.reward)
-        goal = lambda_returns(
+        td_target = lambda_returns(
             reward, next_value, steps.terminated, steps.done, self.gamma, self.td_lambda
         )
         value = model.mixer(q[:-1], jax.nn.one_hot(steps.action, q.shape[-1]), states[:-1])
-        error = (value - jax.lax.stop_gradient(goal)) * steps.valid[..., None]
+        error = (value - jax.lax.stop_gradient(td_target)) * steps.valid[..., None]
         # An error in a mean of N values counts N times, to be on the scale of one agent's.
         return jnp.mean(error**2) * q.shape[-2] / error.shape[-1]
 
     def make_optimiser(self, model: Model) -> PyTree:
         return ADAM.init(model)
 
-    def descend(
+    def gradient_step(
         self,
         key: PRNGKeyArray,
         model: Model,
         optimiser: PyTree,
-        assess: Assessment,
+        loss_and_gradient: LossAndGradient,
         obs: Obs,
         clock: Clock,
     ) -> tuple[Model, PyTree, Array]:
-        """One gradient step on the batch that holds `obs`."""
-        value, gradient = assess(model)
+        """Returns the model and optimiser state after one step, and the loss before it.
+
+        `obs` holds the observations of the batch that `loss_and_gradient` evaluates.
+        """
+        value, gradient = loss_and_gradient(model)
         direction, optimiser = ADAM.update(gradient, optimiser)
         return (
             stepped(model, direction, faded(self.learning_rate, self.final_rate, clock.progress)),

@@ -11,7 +11,7 @@ from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class Steps(eqx.Module):
-    """Consecutive steps, with each observation kept once: `obs` is one longer than the rest."""
+    """Consecutive steps that keep each observation once, so `obs` is one longer than the rest."""
 
     obs: Obs
     action: Array
@@ -19,7 +19,7 @@ class Steps(eqx.Module):
     terminated: Bool[Array, "T B"]
     done: Bool[Array, "T B"]
     valid: Bool[Array, "T B"]
-    """False for a step just after an episode's end, whose slot holds that last observation."""
+    """Whether a step is a real transition. The slot after an episode's last step is not."""
 
     @staticmethod
     def of(rollout: Rollout) -> "Steps":
@@ -30,8 +30,11 @@ class Steps(eqx.Module):
         return Steps(obs, rollout.action, rollout.reward, rollout.terminated, rollout.done, valid)
 
     def summed(self, gamma: float) -> tuple[Float[Array, "B N"], Float[Array, " B"], Obs]:
-        """An n-step target's parts: the discounted rewards up to the end of the window or of the
-        episode, the discount on the value of what follows, and the observation that follows."""
+        """Returns the three parts of an n-step target.
+
+        They are the discounted rewards up to the end of the window or of the episode, the discount
+        on the value of what follows, and the observation that follows.
+        """
         counted = ~jnp.pad(self.done[:-1], ((1, 0), (0, 0))).cumsum(0).astype(bool)
         weights = counted * gamma ** jnp.arange(len(counted))[:, None]
         length, each = counted.sum(0), jnp.arange(counted.shape[1])
@@ -41,10 +44,10 @@ class Steps(eqx.Module):
 
 
 class Replay(eqx.Module):
-    """A ring of rows. A row is one environment's part of one rollout."""
+    """A ring buffer of rows, where a row is one environment's part of one rollout."""
 
     rows: Steps
-    """Indexed by row first, then by time."""
+    """The stored steps, indexed by row first and then by time."""
     added: Int[Array, ""]
 
     @staticmethod
@@ -61,7 +64,7 @@ class Replay(eqx.Module):
         return Replay(steps, jnp.zeros((), int))
 
     def add(self, rollout: Rollout) -> "Replay":
-        """The capacity must be a multiple of the rollout's number of environments."""
+        """Stores a rollout, whose number of environments must divide the buffer's capacity."""
 
         def write(rows: Array, new: Array) -> Array:
             start = self.added % len(rows)
@@ -71,6 +74,7 @@ class Replay(eqx.Module):
         return Replay(rows, self.added + rollout.done.shape[1])
 
     def sample(self, key: PRNGKeyArray, batch: int, window: int) -> Steps:
+        """Draws `batch` windows of consecutive steps uniformly, with time as the first axis."""
         capacity, length = self.rows.done.shape
         window = min(window, length)
         bounds = jnp.array([[jnp.minimum(self.added, capacity)], [length - window + 1]])

@@ -13,9 +13,9 @@ def lambda_returns(
     gamma: float,
     lambda_: float,
 ) -> Float[Array, "T *rest"]:
-    """G_t = r_t + gamma ((1 - lambda) V_{t+1} + lambda G_{t+1}).
+    """Computes the lambda-returns G_t = r_t + gamma ((1 - lambda) V_{t+1} + lambda G_{t+1}).
 
-    At a time limit, and at the last step, G_t = r_t + gamma V_{t+1}. At a termination, G_t = r_t.
+    At a truncation, and at the last step, G_t = r_t + gamma V_{t+1}. At a termination, G_t = r_t.
     Generalised advantages are these returns less V_t.
     """
     trailing = range(done.ndim, reward.ndim)

@@ -1,4 +1,4 @@
-"""What the learners of swarms share."""
+"""The base class of the learners for swarms."""
 
 from pydantic import PositiveInt
 
@@ -8,8 +8,10 @@ from shiftbench.suite.core.spaces import Spec
 
 
 class SwarmLearner(TunedLearner[State]):
+    """A learner for many agents with discrete actions, which collects whole episodes."""
+
     envs: PositiveInt = 16
-    """Episodes collected in an iteration."""
+    """The number of parallel environments, each of which plays one episode in an iteration."""
 
     def misfit(self, spec: Spec) -> str | None:
         return None if spec.discrete else "it needs discrete actions"

@@ -14,7 +14,7 @@ from shiftbench.agents.rkhs.kernels import mahalanobis_gram
 
 
 class Sparse(eqx.Module):
-    """An expansion, with the whitener L^-1 of its dictionary's Gram matrix L L'."""
+    """A kernel expansion, with the whitener L^-1 of its dictionary's Gram matrix L L'."""
 
     function: Expansion
     whitener: Float[Array, "q q"]
@@ -26,16 +26,21 @@ class Sparse(eqx.Module):
         return Sparse(function, jnp.zeros((capacity, capacity)))
 
     def features(self, states: Float[Array, "n d"]) -> Float[Array, "n q"]:
-        """L^-1 k(c, s). They are orthonormal in the RKHS, so a ridge on them is its norm."""
-        return self.function.bumps(states) @ self.whitener.T
+        """Returns the features L^-1 k(c, s) of each state.
 
-    def moved(self, change: Float[Array, "q C"]) -> "Sparse":
-        """Adds the function `features(s) @ change`."""
+        They are orthonormal in the RKHS, so a ridge penalty on their weights is the RKHS norm.
+        """
+        return self.function.kernel_values(states) @ self.whitener.T
+
+    def plus(self, change: Float[Array, "q C"]) -> "Sparse":
+        """Returns the sum of this function and the function `features(s) @ change`."""
         weights = self.function.weights + (change.T @ self.whitener).T
         return Sparse(replace(self.function, weights=weights), self.whitener)
 
 
 class _Pivoting(NamedTuple):
+    """The state of a pivoted Cholesky factorisation."""
+
     size: Int[Array, ""]
     rows: Float[Array, "q pool"]
     residual: Float[Array, " pool"]
@@ -46,7 +51,7 @@ class _Pivoting(NamedTuple):
 def sparsify(
     f: Expansion, states: Float[Array, "n d"], precision: Float[Array, " d"], tolerance: float
 ) -> Sparse:
-    """`f` on a dictionary chosen from its centres and `states`.
+    """Approximates `f` on a new dictionary, chosen from its centres and `states`.
 
     The result has the new `precision` and interpolates f at the new centres; for an unchanged
     kernel that is the RKHS projection.
@@ -60,12 +65,12 @@ def sparsify(
     old = jnp.arange(len(pool)) < capacity
     gram = mahalanobis_gram(pool, pool, precision)
 
-    def merit(residual: Array) -> Array:
+    def score(residual: Array) -> Array:
         passes = residual > jnp.where(old, tolerance / 4, tolerance)
         return jnp.where(passes, residual * (1 + old), 0)
 
     def pivot(at: _Pivoting) -> _Pivoting:
-        pick = merit(at.residual).argmax()
+        pick = score(at.residual).argmax()
         row = (gram[pick] - at.rows[:, pick] @ at.rows) / jnp.sqrt(at.residual[pick])
         residual = (at.residual - row**2).at[pick].set(0)
         return _Pivoting(
@@ -79,7 +84,7 @@ def sparsify(
         picks=jnp.zeros(capacity, int),
     )
     end = jax.lax.while_loop(
-        lambda at: (at.size < capacity) & merit(at.residual).any(), pivot, start
+        lambda at: (at.size < capacity) & score(at.residual).any(), pivot, start
     )
 
     live = jnp.arange(capacity) < end.size

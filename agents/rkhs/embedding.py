@@ -8,7 +8,7 @@ from shiftbench.agents.rkhs.kernels import Kernel
 
 
 class KernelFunctions(eqx.Module):
-    """g_d = sum_l alpha_ld k_d(z_l, .): C functions for each of R kernels, on shared anchors."""
+    """Holds C functions g_d = sum_l alpha_ld k_d(z_l, .) for each of R kernels, on anchors z."""
 
     kernels: tuple[Kernel, ...] = eqx.field(static=True)
     anchors: Float[Array, "L m"]
@@ -19,10 +19,11 @@ class KernelFunctions(eqx.Module):
         return (rows @ self.weights).ravel()
 
     def grams(self) -> Float[Array, "R L L"]:
+        """Returns each kernel's Gram matrix on the anchors."""
         return jnp.stack([kernel.gram(self.anchors, self.anchors) for kernel in self.kernels])
 
     def with_anchors(self, fresh: Float[Array, "F m"]) -> "KernelFunctions":
-        """The same functions, with zero weight on more anchors.
+        """Returns the same functions, with zero weight on the added anchors `fresh`.
 
         By the reproducing property, the derivative of a loss for the weight of k(y, .) is its
         functional gradient evaluated at y. So this is how that gradient is sampled at `fresh`.
@@ -33,7 +34,7 @@ class KernelFunctions(eqx.Module):
     def along(
         self, x: Float[Array, "m *points"], dx: Float[Array, "m *points"]
     ) -> tuple[Float[Array, "D *points"], Float[Array, "D *points"]]:
-        """g_d(x) and grad g_d(x) . dx, for all D = R C functions."""
+        """Returns g_d(x) and the directional derivative grad g_d(x) . dx, for all D functions."""
         columns = x.reshape(len(x), -1), dx.reshape(len(x), -1)
         parts = [
             kernel.expand(self.anchors, alpha, *columns)
@@ -46,7 +47,7 @@ class KernelFunctions(eqx.Module):
 def embed(
     g: KernelFunctions, sample: Float[Array, "m K B"], share: Float[Array, "K B"]
 ) -> tuple[Float[Array, "D B"], Float[Array, "D B"]]:
-    """For B measures nu = sum_j share_j delta(x_j), the two summaries in Eq. 6 of SKARL.
+    """Returns the two summaries in Eq. 6 of SKARL, for B measures nu = sum_j share_j delta(x_j).
 
     f_d = <g_d, mu_nu> = E g_d(x), and its Lions direction c_d = E grad g_d(x) . (E x - x).
     """
@@ -60,7 +61,7 @@ def embed_others(
     points: Float[Array, "m *batch N"],
     counted: Bool[Array, "*batch N"] | None = None,
 ) -> tuple[Float[Array, "D *batch N"], Float[Array, "D *batch N"]]:
-    """`embed`, for each of N points, of the uniform measure on the others. Linear in N.
+    """For each of N points, computes `embed` of the uniform measure on the others, in O(N).
 
     Where `counted` is given, the measure leaves out the points at which it is false.
     """

@@ -20,22 +20,25 @@ Values: TypeAlias = Float[Array, "C P"]
 
 
 class Kernel(ABC):
+    """A kernel function k(x, y) of two points."""
+
     positive_definite: ClassVar[bool] = True
 
     @abstractmethod
     def __call__(self, x: Point, y: Point) -> Float[Array, ""]: ...
 
     def gram(self, x: Float[Array, "n m"], y: Float[Array, "p m"]) -> Float[Array, "n p"]:
+        """Returns the Gram matrix of k between the rows of `x` and the rows of `y`."""
         return jax.vmap(jax.vmap(self, (None, 0)), (0, None))(x, y)
 
     def expand(self, z: Anchors, alpha: Weights, x: Columns, dx: Columns) -> tuple[Values, Values]:
-        """g(x) and grad g(x) . dx, for the C functions g = sum_l alpha_l k(z_l, .)."""
+        """Returns g(x) and grad g(x) . dx, for the C functions g = sum_l alpha_l k(z_l, .)."""
         return jax.jvp(lambda x: alpha.T @ self.gram(z, x.T), (x,), (dx,))
 
 
 @dataclass(frozen=True)
 class Gaussian(Kernel):
-    """exp(-gamma |x - y|^2)"""
+    """The Gaussian kernel exp(-gamma |x - y|^2)."""
 
     gamma: float = 1.0
 
@@ -43,7 +46,7 @@ class Gaussian(Kernel):
         return jnp.exp(-self.gamma * ((x - y) ** 2).sum())
 
     def expand(self, z: Anchors, alpha: Weights, x: Columns, dx: Columns) -> tuple[Values, Values]:
-        """grad k(z, x) = 2 gamma (z - x) k(z, x), so one kernel matrix gives both results."""
+        """Returns g(x) and grad g(x) . dx from one matrix, as grad k = 2 gamma (z - x) k."""
         # -|z - x|^2 as a single product, which leaves only the exponential to do for each pair.
         left = jnp.column_stack([2 * z, -(z * z).sum(1), -jnp.ones(len(z))])
         right = jnp.vstack([x, jnp.ones_like(x[0]), (x * x).sum(0)])
@@ -53,7 +56,7 @@ class Gaussian(Kernel):
 
 @dataclass(frozen=True)
 class Polynomial(Kernel):
-    """((x . y + 1) / (m + 1))^degree, scaled to be at most 1 on the cube [-1, 1]^m."""
+    """The polynomial kernel ((x . y + 1) / (m + 1))^degree, at most 1 on the cube [-1, 1]^m."""
 
     degree: int = 2
 
@@ -61,7 +64,7 @@ class Polynomial(Kernel):
         return ((x @ y + 1) / (len(x) + 1)) ** self.degree
 
     def expand(self, z: Anchors, alpha: Weights, x: Columns, dx: Columns) -> tuple[Values, Values]:
-        """Value and gradient share the kernel matrix of one degree less."""
+        """Returns g(x) and grad g(x) . dx, both from the kernel matrix of one degree less."""
         scale = len(x) + 1
         mass, moments = _moments(z, alpha / scale, ((z @ x + 1) / scale) ** (self.degree - 1))
         return mass + _dot(moments, x), self.degree * _dot(moments, dx)
@@ -69,7 +72,7 @@ class Polynomial(Kernel):
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """x . y / m"""
+    """The linear kernel x . y / m, for points with m coordinates."""
 
     def __call__(self, x: Point, y: Point) -> Float[Array, ""]:
         return x @ y / len(x)
@@ -77,7 +80,7 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Laplacian(Kernel):
-    """exp(-gamma |x - y|_1)"""
+    """The Laplacian kernel exp(-gamma |x - y|_1)."""
 
     gamma: float = 1.0
 
@@ -87,7 +90,7 @@ class Laplacian(Kernel):
 
 @dataclass(frozen=True)
 class Sigmoid(Kernel):
-    """tanh(slope x . y + 1). It is indefinite, so there is no RKHS behind it."""
+    """The sigmoid kernel tanh(slope x . y + 1). It is indefinite, so it has no RKHS."""
 
     positive_definite: ClassVar[bool] = False
     slope: float = 1.0
@@ -99,7 +102,7 @@ class Sigmoid(Kernel):
 def mahalanobis_gram(
     x: Float[Array, "n d"], y: Float[Array, "p d"], precision: Float[Array, " d"]
 ) -> Float[Array, "n p"]:
-    """exp(-(x - y)' diag(precision) (x - y) / 2), Eq. 3 of RSA2C, as one matrix product."""
+    """Returns the Gram matrix of exp(-(x - y)' diag(precision) (x - y) / 2), Eq. 3 of RSA2C."""
     # Far from the origin, the three terms would cancel to rounding error.
     x, y = x - y[0], y - y[0]
     scaled = x * precision
@@ -110,7 +113,7 @@ def mahalanobis_gram(
 def _moments(
     z: Anchors, alpha: Weights, matrix: Float[Array, "L P"]
 ) -> tuple[Values, Float[Array, "m C P"]]:
-    """sum_l alpha_l matrix_l and sum_l alpha_l z_l matrix_l, in one product."""
+    """Returns sum_l alpha_l matrix_l and sum_l alpha_l z_l matrix_l, from one product."""
     weights = jnp.pad(z.T, ((1, 0), (0, 0)), constant_values=1)[:, None] * alpha.T
     sums = weights @ matrix
     mass, moments = jnp.split(sums, [1])

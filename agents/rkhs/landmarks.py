@@ -20,11 +20,12 @@ _LEVERAGE_RIDGE = 1e-3
 
 
 def uniform(key: PRNGKeyArray, points: Points, gram: Gram, count: int) -> Chosen:
+    """Chooses landmarks uniformly at random, without replacement."""
     return jax.random.permutation(key, len(points))[:count]
 
 
 def kmeans(key: PRNGKeyArray, points: Points, gram: Gram, count: int) -> Chosen:
-    """Lloyd's algorithm, then the nearest free candidate to each centre.
+    """Runs k-means (Lloyd's algorithm), then takes the nearest free candidate to each centre.
 
     A candidate stands in for its centre because only there is the stepped function known.
     """
@@ -43,9 +44,10 @@ def kmeans(key: PRNGKeyArray, points: Points, gram: Gram, count: int) -> Chosen:
 
 
 def herding(key: PRNGKeyArray, points: Points, gram: Gram, count: int) -> Chosen:
-    """Each pick maximises mean_j k(x, x_j) - sum_l k(x, z_l) / (picks + 1).
+    """Chooses landmarks by kernel herding.
 
-    The paper prints this with the opposite sign, which picks the least representative points.
+    Each pick maximises mean_j k(x, x_j) - sum_l k(x, z_l) / (picks + 1). The paper prints this with
+    the opposite sign, which picks the least representative points.
     """
     return _greedy(lambda turn, taken: gram.mean(1) - gram @ taken / (turn + 1), len(gram), count)
 
@@ -68,11 +70,11 @@ SELECT: dict[Method, Callable[[PRNGKeyArray, Points, Gram, int], Chosen]] = {
 }
 
 
-def _greedy(merit: Callable[[Array, Array], Array], candidates: int, count: int) -> Chosen:
-    """Takes the best free candidate by `merit(turn, taken)`, `count` times."""
+def _greedy(score: Callable[[Array, Array], Array], candidates: int, count: int) -> Chosen:
+    """Takes the best free candidate by `score(turn, taken)`, `count` times."""
 
     def pick(taken: Array, turn: Array) -> Any:
-        best = jnp.where(taken, -jnp.inf, merit(turn, taken)).argmax()
+        best = jnp.where(taken, -jnp.inf, score(turn, taken)).argmax()
         return taken.at[best].set(True), best
 
     return jax.lax.scan(pick, jnp.zeros(candidates, bool), jnp.arange(count))[1]

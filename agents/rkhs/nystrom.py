@@ -12,7 +12,7 @@ def project(
     tikhonov: float,
     jitter: float = 1e-4,
 ) -> Float[Array, "L C"]:
-    """Eq. 9 of SKARL: weights of argmin_f mean (f(x) - values)^2 + tikhonov |f|^2.
+    """Returns the weights of argmin_f mean (f(x) - values)^2 + tikhonov |f|^2 (Eq. 9 of SKARL).
 
     f ranges over the span of k(x_l, .) for l in `keep`. The printed pseudo-inverse of the normal
     equations is 8% off in float32, so the span is whitened and the fit solved by QR. `jitter`

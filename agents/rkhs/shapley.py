@@ -17,19 +17,21 @@ from shiftbench.agents.rkhs.kernels import mahalanobis_gram
 States: TypeAlias = Float[Array, "n d"]
 Background: TypeAlias = Float[Array, "B d"]
 Game: TypeAlias = Callable[[Float[Array, " d"]], Float[Array, " n"]]
-"""Each state's value of a coalition, given as a vector of ones and zeros."""
+"""A function from a coalition, as a vector of ones and zeros, to its value at each state."""
 
 ENUMERATE_UP_TO = 10
 _BLOCK_FLOATS = 2**15
 
 
 class Attributions(NamedTuple):
+    """The Shapley values that `rkhs_shap` returns, with their base value and standard errors."""
+
     values: Float[Array, "n d"]
-    """Each row sums to f(state) - `base`."""
+    """The Shapley value of each coordinate at each state. A row sums to f(state) - `base`."""
     base: Float[Array, ""]
-    """The mean of f over the background."""
+    """The mean of the explained function over the background."""
     standard_error: Float[Array, "n d"]
-    """Of a sampled estimate; zero where nothing was sampled."""
+    """The standard error of each sampled Shapley value. It is zero where nothing was sampled."""
 
 
 def rkhs_shap(
@@ -104,7 +106,7 @@ def _attributions(
 def marginal_shapley(
     f: Expansion, states: States, background: Background, nodes: int | None = None
 ) -> Float[Array, "n d"]:
-    """The KME game of Eq. 1a of RSA2C: v(C) = mean_b f(s in C, b outside C).
+    """Returns the Shapley values of RSA2C's KME game (Eq. 1a), mean_b f(s in C, b outside C).
 
     The kernel is a product over coordinates, so v is a sum of games of the form
     prod_{i in C} a_i prod_{i not in C} b_i, and for those
@@ -121,7 +123,7 @@ def marginal_shapley(
         centres, weights = block
 
         def factors(point: Array) -> Float[Array, "d q"]:
-            """Floored, so that leaving one out of the product can be a division."""
+            """Returns each coordinate's kernel factor, floored so that it can be divided out."""
             squared = f.precision[:, None] * (point[:, None] - centres.T) ** 2
             return jnp.exp(-0.5 * squared).clip(min=1e-30)
 
@@ -145,7 +147,7 @@ def marginal_shapley(
 
 
 def conditional_game(f: Expansion, states: States, background: Background, ridge: float) -> Game:
-    """The CME game of Eq. 1b: v(C) = sum_b alpha_b f(s in C, b outside C).
+    """Returns the CME game v(C) = sum_b alpha_b f(s in C, b outside C), Eq. 1b of RSA2C.
 
     alpha = (K_C + B ridge I)^-1 k_C(b, s) conditions the absent block on the present one (Eq. 10
     has them the other way round). It shrinks away from the background, so the mass that it lacks
@@ -165,7 +167,7 @@ def conditional_game(f: Expansion, states: States, background: Background, ridge
 
 
 def enumerated_shapley(game: Game, d: int) -> Float[Array, "n d"]:
-    """Eq. 11, over all 2^d coalitions."""
+    """Returns exact Shapley values, by summing over all 2^d coalitions (Eq. 11 of RSA2C)."""
     coalitions = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
     sizes = coalitions.sum(1, keepdims=True)
     weight = np.array([1 / (d * comb(d - 1, size)) for size in range(d)] + [0])
@@ -176,7 +178,7 @@ def enumerated_shapley(game: Game, d: int) -> Float[Array, "n d"]:
 def sampled_shapley(
     game: Game, d: int, key: PRNGKeyArray, pairs: int
 ) -> tuple[Float[Array, "n d"], Float[Array, "n d"]]:
-    """An estimate from coalitions and their complements, with its jackknife standard error.
+    """Estimates Shapley values from paired coalitions, and gives their jackknife standard errors.
 
     Sizes k are drawn in proportion to 1 / (k (d - k)). Then the Shapley values are the least
     squares fit of (v(C) - v(not C)) / 2 by (C - 1/2) . phi, given their sum.

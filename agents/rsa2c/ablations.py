@@ -12,8 +12,8 @@ from pydantic import PositiveFloat, PositiveInt
 from shiftbench.agents.rkhs.ald import Sparse
 from shiftbench.agents.rsa2c.actor_critic import KernelActorCritic, KernelState, flatten_batch
 from shiftbench.agents.rsa2c.critics import (
-    correlate,
     preconditioner,
+    projected_gradient,
 )
 from shiftbench.suite.core.agent import Rollout
 from shiftbench.suite.core.options import Share
@@ -25,8 +25,8 @@ class RkhsAc(KernelActorCritic):
 
     defaults_file: ClassVar[str] = "rkhs-ac.toml"
 
-    def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
-        """Returns, less their mean over the environments at the same step."""
+    def update_critic(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
+        """Estimates advantages as returns less their mean over environments at the same step."""
         returns = self.returns(rollout, jnp.zeros_like(rollout.reward), 1.0)
         return None, (returns - (returns.mean(1, keepdims=True) if self.envs > 1 else 0)).ravel()
 
@@ -37,23 +37,27 @@ class AdvancedAc(KernelActorCritic):
     defaults_file: ClassVar[str] = "advanced-ac.toml"
 
     gae_lambda: Share = 0.95
-    """From one-step advantages at 0 to whole rollouts at 1."""
+    """The lambda of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
     critic_ridge: PositiveFloat = 1e-4
-    """Regularises the value critic's step."""
+    """The ridge penalty in the preconditioner of the value critic's step."""
     critic_sweeps: PositiveInt = 3
-    """TD(lambda) steps on each rollout."""
+    """The number of TD(lambda) steps that the value critic takes on each rollout."""
     critic_rate: PositiveFloat | None = None
-    """The size of a plain step on the summed gradient, in place of the preconditioned one."""
+    """The learning rate of a plain step on the value critic's summed gradient.
+
+    If it is set, that step replaces the preconditioned one.
+    """
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
         return replace(
             super().init(key, spec), critic=Sparse.empty(self.capacity, spec.own_width, 1)
         )
 
-    def criticise(self, critic: Sparse, rollout: Rollout) -> tuple[Sparse, Float[Array, " n"]]:
-        """TD(lambda), preconditioned: the plain step of Eq. 8 barely moves the critic."""
+    def update_critic(self, critic: Sparse, rollout: Rollout) -> tuple[Sparse, Float[Array, " n"]]:
+        """Takes preconditioned TD(lambda) steps, since the plain step of Eq. 8 barely learns."""
         now, after = (
-            critic.function.bumps(flatten_batch(o.own)) for o in (rollout.obs, rollout.next_obs)
+            critic.function.kernel_values(flatten_batch(o.own))
+            for o in (rollout.obs, rollout.next_obs)
         )
         features = now @ critic.whitener.T
         if self.critic_rate is None:
@@ -67,7 +71,9 @@ class AdvancedAc(KernelActorCritic):
             return returns - now @ weights
 
         def sweep(_: Array, critic: Sparse) -> Sparse:
-            return critic.moved(scale(correlate(features, advantage(critic.function.weights))))
+            return critic.plus(
+                scale(projected_gradient(features, advantage(critic.function.weights)))
+            )
 
         critic = jax.lax.fori_loop(0, self.critic_sweeps, sweep, critic)
         return critic, advantage(critic.function.weights)[:, 0]

@@ -17,8 +17,8 @@ from shiftbench.agents.rkhs.ald import Sparse, sparsify
 from shiftbench.agents.rkhs.expansion import Expansion
 from shiftbench.agents.rsa2c.critics import (
     compatible_critic,
-    correlate,
     kl_step,
+    projected_gradient,
 )
 from shiftbench.suite.core.agent import Policy, Rollout
 from shiftbench.suite.core.flops import every
@@ -27,9 +27,10 @@ from shiftbench.suite.core.spaces import Box, Metrics, Obs, Spec
 
 
 class KernelPolicy(Policy):
-    """The mean of the Gaussian policy of Eq. 4, where the action's bounds are -1 and 1."""
+    """The deployed policy, which takes the mean action of the Gaussian policy of Eq. 4."""
 
     mean: Expansion
+    """The mean action as a function of the state, in units where its bounds are -1 and 1."""
     actions: Box = eqx.field(static=True)
 
     def act(self, key: PRNGKeyArray, memory: None, obs: Obs) -> tuple[None, Array]:
@@ -37,11 +38,13 @@ class KernelPolicy(Policy):
 
 
 class KernelState(eqx.Module):
+    """The training state of a kernel actor-critic."""
+
     actor: Sparse
     critic: Sparse | None
     moments: Moments
     explanation: Metrics
-    """The diagonal of W, and the attributions that last moved it."""
+    """The feature weights (the diagonal of W), and the Shapley values that last updated them."""
     deviation: Float[Array, ""]
     """The standard deviation of the exploring policy."""
     iteration: Int[Array, ""]
@@ -49,38 +52,41 @@ class KernelState(eqx.Module):
 
 
 class KernelActorCritic(ControlLearner[KernelState]):
-    """The actor and its compatible critic. Subclasses say where advantages come from."""
+    """A kernel actor with a compatible critic. Subclasses say how advantages are estimated."""
 
     capacity: int = Field(512, ge=1, le=8192)
-    """The most centres in a dictionary."""
+    """The maximum number of centres in each kernel dictionary."""
     candidates: PositiveInt = 256
-    """New states offered to the dictionaries when they are refreshed."""
+    """The number of new states offered to the dictionaries each time they are refreshed."""
     refresh_every: PositiveInt = 2
-    """Iterations between refreshes of the dictionaries and of the kernel's metric."""
+    """The number of iterations between refreshes of the dictionaries and the kernel's metric."""
     ald_tolerance: float = Field(0.01, gt=0, lt=1)
     """A state joins a dictionary if its squared RKHS distance from the span exceeds this."""
     width: PositiveFloat = 0.5
-    """Along each of the d coordinates that vary, the kernel's variance is width d (var + floor)."""
+    """The kernel's variance along a coordinate is width d (its variance + `variance_floor`).
+
+    Here d is the number of coordinates that vary.
+    """
     variance_floor: PositiveFloat = 0.01
-    """That floor."""
+    """The constant added to each coordinate's running variance when the kernel's width is set."""
     moments_rate: Share = 0.05
-    """The least weight of the newest rollout in those variances."""
+    """The minimum weight of the newest rollout in the observations' running variances."""
     kernel_variance: PositiveFloat | None = None
-    """One variance for all raw coordinates, in place of `width`."""
+    """A fixed kernel variance for all raw coordinates, which replaces `width` if it is set."""
     actor_stretch: PositiveFloat = 1.0
     """The actor's kernel variance as a multiple of the critic's."""
     first_variance: PositiveFloat = 0.2
-    """Of exploration, where the action's bounds are -1 and 1. It moves linearly to the last."""
+    """The initial variance of the exploration noise, where the action's bounds are -1 and 1."""
     last_variance: PositiveFloat = 0.05
-    """Of exploration, at the end of the budget."""
+    """The final variance of the exploration noise, which is reached linearly over training."""
     first_kl: PositiveFloat = 0.1
-    """The mean KL divergence of the first natural step. It moves geometrically to the last."""
+    """The size of the actor's first natural gradient step, as a mean KL divergence."""
     last_kl: PositiveFloat = 0.01
-    """Of the last natural step."""
+    """The KL divergence of the last natural gradient step, which is reached geometrically."""
     actor_ridge: PositiveFloat = 1e-3
-    """Regularises the compatible critic."""
+    """The ridge penalty of the compatible critic, which gives the natural gradient."""
     actor_rate: PositiveFloat | None = None
-    """The size of a plain gradient step, in place of the natural one."""
+    """The learning rate of a plain actor step, which replaces the natural step if it is set."""
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
         return KernelState(
@@ -106,8 +112,8 @@ class KernelActorCritic(ControlLearner[KernelState]):
     def update(
         self, key: PRNGKeyArray, state: KernelState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[KernelState, Metrics]:
-        rollout, states = self.shaped(rollout), flatten_batch(rollout.obs.own)
-        moments = state.moments.including(states, self.moments_rate)
+        rollout, states = self.shape_rewards(rollout), flatten_batch(rollout.obs.own)
+        moments = state.moments.updated(states, self.moments_rate)
         precision = self.precision(moments)
         candidate_key, shapley_key = jax.random.split(key)
         candidates = jax.random.choice(candidate_key, states, (self.candidates,))
@@ -120,11 +126,11 @@ class KernelActorCritic(ControlLearner[KernelState]):
 
         # The critic's metric stays unweighted, or it would depend on its own attributions.
         critic = state.critic and refreshed(state.critic, precision)
-        critic, advantage = self.criticise(critic, rollout)
+        critic, advantage = self.update_critic(critic, rollout)
         explanation = self.explain(shapley_key, state, critic, states)
         weights = explanation.get("feature_weights", 1)
         actor = refreshed(state.actor, precision * weights / self.actor_stretch)
-        actor = self.improve(actor, rollout, advantage, state.deviation, progress)
+        actor = self.update_actor(actor, rollout, advantage, state.deviation, progress)
         deviation, iteration = self._deviation(progress), state.iteration + 1
         state = KernelState(
             actor, critic, moments, explanation, deviation, iteration, state.actions
@@ -132,28 +138,32 @@ class KernelActorCritic(ControlLearner[KernelState]):
         return state, {"actor_centres": actor.function.live.sum(), **explanation}
 
     def when_due(self, state: KernelState, refresh: Callable[[], Any], current: Any) -> Any:
+        """Returns `refresh()` once in `refresh_every` iterations, and `current` otherwise."""
         return every(self.refresh_every, state.iteration, refresh, current)
 
     def precision(self, moments: Moments) -> Float[Array, " d"]:
+        """Returns the inverse of the kernel's variance along each coordinate."""
         if self.kernel_variance is not None:
             return jnp.full_like(moments.variance, 1 / self.kernel_variance)
         varying = jnp.maximum((moments.variance > 1e-10).sum(), 1)
         return 1 / (self.width * varying * (moments.variance + self.variance_floor))
 
     @abstractmethod
-    def criticise(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
-        """The new value critic, and each step's advantage."""
+    def update_critic(self, critic: Any, rollout: Rollout) -> tuple[Any, Float[Array, " n"]]:
+        """Returns the updated value critic, and each step's advantage."""
 
     def returns(self, rollout: Rollout, next_value: Array, lambda_: float) -> Array:
         ends = rollout.terminated, rollout.done
         return lambda_returns(rollout.reward, next_value, *ends, self.gamma, lambda_)
 
     def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
+        """Returns the feature weights and the Shapley values behind them, if the agent has any."""
         return {}
 
-    def improve(
+    def update_actor(
         self, actor: Sparse, rollout: Rollout, advantage: Array, deviation: Array, progress: Array
     ) -> Sparse:
+        """Takes a natural gradient step on the actor, or a plain step if `actor_rate` is set."""
         features, noise = (
             actor.features(flatten_batch(rollout.obs.own)),
             flatten_batch(rollout.extras),
@@ -162,9 +172,11 @@ class KernelActorCritic(ControlLearner[KernelState]):
         change = features @ natural
         if self.actor_rate is not None:
             fitted = (change * noise).sum(1, keepdims=True)
-            return actor.moved(self.actor_rate * correlate(features, fitted * noise / deviation))
+            return actor.plus(
+                self.actor_rate * projected_gradient(features, fitted * noise / deviation)
+            )
         kl = self.first_kl * (self.last_kl / self.first_kl) ** progress
-        return actor.moved(deviation * kl_step(change, kl) * natural)
+        return actor.plus(deviation * kl_step(change, kl) * natural)
 
     def _deviation(self, progress: Float[Array, ""]) -> Float[Array, ""]:
         return jnp.sqrt(self.first_variance + progress * (self.last_variance - self.first_variance))

@@ -1,4 +1,4 @@
-"""The two critics of RSA2C, as linear models on features that are orthonormal in the RKHS."""
+"""Least-squares steps for RSA2C's two critics, on features that are orthonormal in the RKHS."""
 
 from collections.abc import Callable
 
@@ -13,27 +13,34 @@ def compatible_critic(
     advantage: Float[Array, " n"],
     ridge: float,
 ) -> Float[Array, "q A"]:
-    """Eq. 5: fits A(s, a) = noise . g(s) by ridge regression. Then g is the natural gradient.
+    """Fits A(s, a) = noise . g(s) by ridge regression (Eq. 5). Then g is the natural gradient.
 
     The noise has unit covariance, so all action dimensions share one q x q Fisher matrix. For a
     single action that is the sample's own.
     """
     scale = jnp.sqrt((noise**2).mean(1, keepdims=True))
-    return preconditioner(scale * features, ridge)(correlate(features, advantage[:, None] * noise))
+    return preconditioner(scale * features, ridge)(
+        projected_gradient(features, advantage[:, None] * noise)
+    )
 
 
 def kl_step(change: Float[Array, "n A"], kl: Float[Array, ""]) -> Float[Array, ""]:
-    """The multiple of `change`, in standard deviations, that moves a Gaussian by a mean of `kl`."""
+    """Returns the step size along `change` that moves a Gaussian by a mean KL divergence `kl`.
+
+    `change` is a shift of the Gaussian's mean, in standard deviations.
+    """
     return jnp.sqrt(2 * kl / ((change**2).sum(1).mean() + 1e-20))
 
 
-def correlate(features: Float[Array, "n q"], signal: Float[Array, "n C"]) -> Float[Array, "q C"]:
-    """The mean of features times signal: a functional gradient, projected on the dictionary."""
+def projected_gradient(
+    features: Float[Array, "n q"], signal: Float[Array, "n C"]
+) -> Float[Array, "q C"]:
+    """Returns the mean of features times signal: a functional gradient on the dictionary."""
     return (signal.T @ features).T / len(features)
 
 
 def preconditioner(features: Float[Array, "n q"], ridge: float) -> Callable[[Array], Array]:
-    """Multiplies by the inverse of the features' regularised second moment."""
+    """Returns a function that multiplies by the inverse of the regularised second moment."""
     moment = features.T @ features / len(features)
     factor = cho_factor(moment + ridge * jnp.eye(len(moment)), lower=True)
-    return lambda slope: cho_solve(factor, slope)
+    return lambda gradient: cho_solve(factor, gradient)

@@ -21,17 +21,17 @@ class Rsa2c(AdvancedAc):
     """The actor's kernel weighs each coordinate by its Shapley values under the value critic."""
 
     explained: PositiveInt = 32
-    """States whose Shapley values are averaged into the weights."""
+    """The number of states whose Shapley values are averaged into the feature weights."""
     background: PositiveInt = 16
-    """States that stand in for absent coordinates."""
+    """The number of background states, which stand in for absent coordinates in Shapley values."""
     weight_floor: PositiveFloat = 0.1
-    """The least weight of a coordinate, where the mean is 1."""
+    """The minimum feature weight of a coordinate, on a scale where the mean weight is 1."""
     weight_rate: Share = 0.1
-    """How far the weights move towards the newest Shapley values at each refresh."""
+    """How far the feature weights move towards the newest Shapley values at each refresh."""
 
     @abstractmethod
     def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
-        """The Shapley values of f at `states`."""
+        """Returns the Shapley values of `f` at `states`."""
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> KernelState:
         blank = jnp.zeros((self.explained, spec.own_width))
@@ -63,7 +63,7 @@ class Rsa2cKme(Rsa2c):
     defaults_file: ClassVar[str] = "rsa2c-kme.toml"
 
     nodes: PositiveInt = 4
-    """Quadrature nodes. The Shapley values are exact up to twice as many coordinates."""
+    """The number of quadrature nodes. Shapley values are exact up to twice as many coordinates."""
 
     def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
         return shapley.marginal_shapley(f, states, background, self.nodes)
@@ -75,9 +75,9 @@ class Rsa2cCme(Rsa2c):
     defaults_file: ClassVar[str] = "rsa2c-cme.toml"
 
     conditioning_ridge: PositiveFloat = 1e-3
-    """Regularises the conditional expectations."""
+    """The ridge penalty of the conditional mean embeddings behind the Shapley values."""
     pairs_per_coordinate: int = Field(8, ge=2)
-    """Beyond 10 coordinates, Shapley values are estimated from this many pairs of coalitions."""
+    """The pairs of coalitions sampled for each coordinate, if there are over 10 coordinates."""
 
     def attribute(self, key: PRNGKeyArray, f: Expansion, states: Array, background: Array) -> Array:
         game = shapley.conditional_game(f, states, background, self.conditioning_ridge)

@@ -12,9 +12,10 @@ from shiftbench.suite.core.spaces import Obs
 
 
 class CylindricalQ(QNetwork):
-    """Q(s, a, nu) = h_{s,a}(f) + grad h_{s,a}(f) . c, with f and c as in `embed`.
+    """SKARL's Q-network: Q(s, a, nu) = h_{s,a}(f) + grad h_{s,a}(f) . c.
 
-    A hypernetwork makes the weights of h from the agent's own observation.
+    f is the kernel mean embedding of the neighbours' distribution nu, and c its Lions direction, as
+    in `embed`. A hypernetwork makes the weights of h from the agent's own observation.
     """
 
     encoder: Mlp
@@ -25,15 +26,15 @@ class CylindricalQ(QNetwork):
     whole_swarm: bool = eqx.field(static=True)
 
     def particles(self, obs: Obs) -> Float[Array, "*batch E"]:
-        """What the measure is made of."""
+        """Returns the features of the other agents, whose distribution is embedded."""
         return obs.broadcast if self.whole_swarm else obs.neighbours
 
     def encode(self, particles: Float[Array, "*batch E"]) -> Float[Array, "*batch m"]:
-        """Latent points lie in [-1, 1]^m, where every kernel is at most 1 (Assumption 3.1)."""
+        """Maps particles into [-1, 1]^m, where every kernel is at most 1 (Assumption 3.1)."""
         return jnp.tanh(self.encoder(particles))
 
     def summarise(self, obs: Obs) -> tuple[Float[Array, "D B"], Float[Array, "D B"]]:
-        """f and c, with one agent a column."""
+        """Returns the mean embedding f and its Lions direction c, with a column for each agent."""
         latent = self.encode(self.particles(obs))
         if self.whole_swarm:
             value, slope = embed_others(self.functions, jnp.moveaxis(latent, -1, 0), obs.heard)
@@ -42,7 +43,7 @@ class CylindricalQ(QNetwork):
         return embed(self.functions, jax.lax.collapse(latent, 0, -2).T, shares.T)
 
     def baseline(self, obs: Obs) -> Float[Array, "D 1"]:
-        """g at the embedding of a particle of zeros, such as a neighbour too far off to matter.
+        """Evaluates the kernel functions at a particle of zeros, such as a distant neighbour.
 
         h is given f less this. Otherwise the functional gradient is mostly a constant, which
         tells no neighbourhoods apart and shakes every Q-value at each step.
@@ -53,7 +54,7 @@ class CylindricalQ(QNetwork):
     def outer_function(
         self, own: Float[Array, "B I"], f: Float[Array, "D B"], c: Float[Array, "D B"] | None = None
     ) -> Float[Array, "A B"]:
-        """h_{s,a}(f) + grad h . c. Its one ELU layer is smooth enough for Eq. 8."""
+        """Computes h_{s,a}(f) + grad h . c. The one ELU layer of h is smooth enough for Eq. 8."""
         rows = self.hypernetwork(own).T
         first, first_bias, rest = jnp.split(rows, [len(f) * self.outer, (len(f) + 1) * self.outer])
         first = first.reshape(len(f), self.outer, -1)
@@ -75,5 +76,5 @@ class CylindricalQ(QNetwork):
 
 
 def generated_weights(features: int, outer: int, actions: int) -> int:
-    """How many weights of h the hypernetwork makes."""
+    """Returns how many weights of the outer function h the hypernetwork makes."""
     return (features + 1) * outer + (outer + 1) * actions

@@ -1,4 +1,4 @@
-"""How kernels are spelt in a scenario: a family, then optionally a colon and its parameter."""
+"""Parses a scenario's kernel names: a family, then optionally a colon and its parameter."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,7 @@ _FAMILIES: dict[str, tuple[Callable[..., Kernel], type | None]] = {
 
 
 def named_kernel(name: str) -> Kernel:
+    """Returns the kernel that a name such as "gaussian:0.5" stands for."""
     family, _, text = (part.strip() for part in name.partition(":"))
     if family not in _FAMILIES:
         raise unknown("kernel", family, _FAMILIES)

@@ -17,7 +17,7 @@ from pydantic import (
 
 from shiftbench.agents.parts.mixers import MixerName, make_mixer
 from shiftbench.agents.parts.networks import Mlp, faded, stepped
-from shiftbench.agents.parts.q_learning import ADAM, Assessment, Clock, Model, QLearner, QState
+from shiftbench.agents.parts.q_learning import ADAM, Clock, LossAndGradient, Model, QLearner, QState
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
 from shiftbench.agents.rkhs.nystrom import project
@@ -28,7 +28,7 @@ from shiftbench.suite.core.options import OneOrMore
 from shiftbench.suite.core.spaces import Metrics, Obs, Spec
 
 FRESH_ANCHORS = 4
-"""Latent points of the batch that join the anchors in each update, as one neighbourhood would."""
+"""The number of latent points that join the anchors in each update, as one neighbourhood would."""
 
 
 class Skarl(QLearner):
@@ -37,37 +37,44 @@ class Skarl(QLearner):
     defaults_file: ClassVar[str] = "skarl.toml"
 
     kernels: OneOrMore[KernelName] = ("gaussian:0.5", "gaussian:1", "polynomial:2", "polynomial:3")
-    """One or more of gaussian:GAMMA, polynomial:DEGREE, laplacian:GAMMA, linear, sigmoid:SLOPE."""
+    """The kernels to embed with, one or more.
+
+    Each is gaussian:GAMMA, polynomial:DEGREE, laplacian:GAMMA, linear or sigmoid:SLOPE.
+    """
     features: PositiveInt = 8
-    """D, the number of kernel functions, rounded up to a multiple of the number of kernels."""
+    """The number D of kernel functions, rounded up to a multiple of the number of kernels."""
     anchors: int = Field(32, ge=1, le=1024)
-    """L, the number of anchors."""
+    """The number L of anchor points on which the kernel functions are expanded."""
     landmarks: Method = "uniform"
-    """How the anchors to keep are chosen after each functional step."""
+    """The method that chooses which anchors to keep after each functional gradient step."""
     gradient: Literal["rkhs", "euclidean"] = "rkhs"
-    """Step the functions in the RKHS and project, or step their weights and anchors by Adam."""
+    """How the kernel functions learn: by RKHS gradient and projection, or by Adam (`euclidean`)."""
     lions: bool = True
-    """Whether Q has the first-order Lions correction."""
+    """Whether the Q-function has the first-order Lions correction."""
     mixer: MixerName = "vdn"
-    """How the agents' values make the team's."""
+    """The mixer that combines the agents' values into the team's."""
     mixer_hidden: PositiveInt = 64
-    """The width of the networks that read the global state, for `qmix` and `qplex`."""
+    """The width of the mixer's hypernetworks, for `qmix` and `qplex`."""
     neighbours: Literal["local", "swarm"] = "local"
-    """Embed the nearest agents in relative terms, or all others in absolute terms."""
+    """Which agents are embedded: the nearest in relative terms, or all others in absolute terms."""
     latent: PositiveInt = 4
     """The width of a neighbour's embedding."""
     encoder_hidden: PositiveInt = 16
     """The width of the embedding network's two hidden layers."""
     outer: PositiveInt = 8
-    """The width of the outer function h."""
+    """The width of the hidden layer of h, which maps the mean embedding to Q-values."""
     kernel_rate: PositiveFloat = 0.1
-    """The step size of the kernel functions; `learning_rate` is that of the networks."""
+    """The initial learning rate of the kernel functions; `learning_rate` is the networks'."""
     normalise: bool = True
     """Whether the functional gradient is divided by its running root mean square."""
     decay_updates: PositiveFloat = 20_000.0
-    """The two step sizes fall as (1 + updates / this) to the powers -0.6 and -0.8."""
+    """The time scale of the learning rates' power-law decay, in gradient steps.
+
+    With age = 1 + steps / this, the networks' rate falls as age^-0.6, and the kernel functions'
+    as age^-0.8.
+    """
     tikhonov: PositiveFloat = 1e-7
-    """The penalty on the RKHS norm in each projection."""
+    """The penalty on the RKHS norm in each projection onto the anchors."""
 
     # Each observation brings a kernel value for every neighbour, anchor and kernel.
     rows_in_cache: ClassVar[int] = 320
@@ -112,26 +119,26 @@ class Skarl(QLearner):
     def make_optimiser(self, model: Model) -> PyTree:
         if self.gradient == "euclidean":
             return ADAM.init(model)
-        power = jnp.zeros_like(_functions(model).weights[:, :1])
-        return ADAM.init(_replace_functions(model, None)), power
+        mean_square = jnp.zeros_like(_functions(model).weights[:, :1])
+        return ADAM.init(_replace_functions(model, None)), mean_square
 
-    def descend(
+    def gradient_step(
         self,
         key: PRNGKeyArray,
         model: Model,
         optimiser: PyTree,
-        assess: Assessment,
+        loss_and_gradient: LossAndGradient,
         obs: Obs,
         clock: Clock,
     ) -> tuple[Model, PyTree, Array]:
-        """Eq. 7, on two time scales: the kernel functions' step size falls the faster."""
+        """Takes the step of Eq. 7, on two time scales: the kernel functions' rate decays faster."""
         age = 1 + clock.updates / self.decay_updates
         network_rate = faded(self.learning_rate, self.final_rate, clock.progress) * age**-0.6
         kernel_rate = faded(self.kernel_rate, self.final_rate, clock.progress) * age**-0.8
         networks, g = _replace_functions(model, None), _functions(model)
 
         if self.gradient == "euclidean":
-            value, gradient = assess(model)
+            value, gradient = loss_and_gradient(model)
             direction, optimiser = ADAM.update(gradient, optimiser)
             g = stepped(g, _functions(direction), kernel_rate)
             networks = stepped(networks, _replace_functions(direction, None), network_rate)
@@ -139,18 +146,27 @@ class Skarl(QLearner):
 
         fresh_key, landmark_key = jax.random.split(key)
         g = g.with_anchors(_sample_latent(fresh_key, model, obs))
-        value, gradient = assess(_replace_functions(model, g))
+        value, gradient = loss_and_gradient(_replace_functions(model, g))
         direction, adam = ADAM.update(_replace_functions(gradient, None), optimiser[0])
-        slope, power = self._scale(_functions(gradient).weights, optimiser[1], clock)
-        g = self._step_and_project(landmark_key, g, kernel_rate * slope)
+        rkhs_gradient, mean_square = self._normalised(
+            _functions(gradient).weights, optimiser[1], clock
+        )
+        g = self._step_and_project(landmark_key, g, kernel_rate * rkhs_gradient)
         networks = stepped(networks, direction, network_rate)
-        return _replace_functions(networks, g), (adam, power), value
+        return _replace_functions(networks, g), (adam, mean_square), value
 
-    def _scale(self, slope: Array, power: Array, clock: Clock) -> tuple[Array, Array]:
-        """The raw gradient is so small that the functions would stay at zero."""
+    def _normalised(
+        self, rkhs_gradient: Array, mean_square: Array, clock: Clock
+    ) -> tuple[Array, Array]:
+        """Returns the gradient divided by its running RMS, and the new running mean square.
+
+        The raw gradient is so small that the kernel functions would stay at zero.
+        """
         weight = jnp.maximum(0.01, 1 / (clock.updates + 1))
-        power += weight * (jnp.mean(slope**2, 1, keepdims=True) - power)
-        return slope * jax.lax.rsqrt(power + 1e-20) if self.normalise else slope, power
+        mean_square += weight * (jnp.mean(rkhs_gradient**2, 1, keepdims=True) - mean_square)
+        if self.normalise:
+            rkhs_gradient *= jax.lax.rsqrt(mean_square + 1e-20)
+        return rkhs_gradient, mean_square
 
     def _step_and_project(
         self, key: PRNGKeyArray, g: KernelFunctions, change: Float[Array, "R n C"]

@@ -37,7 +37,7 @@ def test_states_left_out_are_within_tolerance_and_each_centre_was_not(random, to
 
 @given(random=generators)
 def test_a_new_metric_keeps_the_function_at_the_new_centres(random):
-    before = grown(random.normal(size=(30, 2)), 0.01).moved(random.normal(size=(40, 1))).function
+    before = grown(random.normal(size=(30, 2)), 0.01).plus(random.normal(size=(40, 1))).function
     after = refresh(before, random.normal(size=(30, 2)), 2 * PRECISION, 0.01).function
     centres = after.centres[after.live]
     np.testing.assert_allclose(after(centres), before(centres), atol=1e-8)
@@ -57,5 +57,5 @@ def test_the_operator_valued_kernel_is_positive_semidefinite(random):
     """A vector expansion has the kernel k(s, s') I, so sum_j weights_j . f(c_j) is its norm."""
     sparse = refresh(Sparse.empty(40, 2, 3).function, random.normal(size=(30, 2)), PRECISION, 0.01)
     change = random.normal(size=(40, 3)) * np.asarray(sparse.function.live)[:, None]
-    f = sparse.moved(jnp.array(change)).function
+    f = sparse.plus(jnp.array(change)).function
     np.testing.assert_allclose((f.weights * f(f.centres)).sum(), (change**2).sum())
