@@ -19,8 +19,8 @@ FOLDER = Path(__file__).parents[1] / "defaults"
 class TunedLearner(Learner[State]):
     """A learner whose tuned defaults and presets are kept in a data file."""
 
-    defaults_file: ClassVar[str]
-    """The name of the learner's own file in `agents/defaults/`."""
+    defaults_file: ClassVar[str] = ""
+    """The name of the learner's own file in `agents/defaults/`, or empty if it has none."""
 
     @classmethod
     def tuned(cls, task: str) -> dict[str, Any]:
@@ -44,19 +44,19 @@ class TunedLearner(Learner[State]):
                 if key in cls.model_fields:
                     options[key] = value
             options |= own.get(pattern, {})
-        return cls._as_typed(options)  # type: ignore[operator]
+        return options
 
 
 def _matching(patterns: Iterable[str], task: str) -> list[str]:
     """Returns the patterns that match `task`, from the most general to the most specific."""
-    wildcards = [each for each in patterns if each.endswith("*") and task.startswith(each[:-1])]
+    wildcards = [name for name in patterns if name.endswith("*") and task.startswith(name[:-1])]
     return [*sorted(wildcards, key=len), task]
 
 
 @cache
 def _shared_and_own(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the content of the file that `name` extends, if any, and its own content."""
-    own = _read(name)
+    own = _read(name) if name else {}
     return (_read(own["extends"]) if "extends" in own else {}), own
 
 

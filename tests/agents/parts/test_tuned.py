@@ -3,6 +3,7 @@ from typing import ClassVar
 
 import pytest
 
+from shiftbench.agents.parts.control import ControlLearner
 from shiftbench.agents.parts.tuned import FOLDER, TunedLearner
 from shiftbench.agents.ppo import Ppo
 from shiftbench.suite.plugins.catalogue import agent_class, installed
@@ -53,8 +54,14 @@ def test_the_more_specific_table_wins_and_then_the_agents_own(learner):
 
 
 def test_presets_merge_likewise_and_false_turns_an_option_off(learner):
-    assert learner.presets("ant") == {"paper": {"restart_after": None, "epochs": 4}}
-    assert learner.presets("lqr") == {"paper": {"restart_after": None, "epochs": 6}}
+    assert learner.presets("ant") == {"paper": {"restart_after": False, "epochs": 4}}
+    assert learner.presets("lqr") == {"paper": {"restart_after": False, "epochs": 6}}
+    assert learner.parse(learner.presets("lqr")["paper"]).restart_after is None
+
+
+def test_a_learner_without_a_file_has_no_tuned_defaults_or_presets():
+    assert ControlLearner.tuned("pendulum") == {}
+    assert ControlLearner.presets("pendulum") == {}
 
 
 def test_an_unknown_option_in_the_agents_own_file_is_left_for_validation_to_refuse(learner):
