@@ -25,7 +25,7 @@ class PooledQ(QNetwork):
 
 
 class DeepSets(QLearner):
-    """Values depend on the mean of a learned embedding of the neighbours."""
+    """DeepSets Q-learning: values depend on the mean of the neighbours' learned embeddings."""
 
     defaults_file: ClassVar[str] = "deepsets.toml"
 

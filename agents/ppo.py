@@ -110,9 +110,11 @@ class ClippedPolicyGradient(Learner[PpoState]):
     """The number of minibatches, and so of gradient steps, in each epoch."""
 
     @abstractmethod
-    def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]: ...
+    def make_networks(self, key: PRNGKeyArray, spec: Spec) -> tuple[PpoPolicy, Critic]:
+        """Returns the untrained policy and critic."""
 
     def make_head(self, key: PRNGKeyArray, inputs: int, outputs: int, scale: float) -> Mlp:
+        """Returns a network with two hidden layers, whose `last_scale` is `scale`."""
         return Mlp(
             key, [inputs, self.hidden, self.hidden, outputs], scale, self.activation == "tanh"
         )

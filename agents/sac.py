@@ -175,7 +175,7 @@ class Sac(ControlLearner[SacState]):
         """
         frozen = jax.lax.stop_gradient(networks)
         temperature = jnp.exp(frozen.log_temperature)
-        rewards, discount, later = steps.summed(self.gamma)
+        rewards, discount, later = steps.n_step(self.gamma)
         first = jax.tree.map(lambda field: field[0], steps.obs)
         now, after = (frozen.actor.states(obs)[:, 0] for obs in (first, later))
         action = steps.action[0, :, 0]

@@ -18,10 +18,12 @@ class Actor(eqx.Module):
     network: Mlp
 
     @abstractmethod
-    def mode(self, features: Array) -> Array: ...
+    def mode(self, features: Array) -> Array:
+        """Returns the most likely raw action."""
 
     @abstractmethod
-    def sample(self, key: PRNGKeyArray, features: Array) -> Array: ...
+    def sample(self, key: PRNGKeyArray, features: Array) -> Array:
+        """Draws a raw action."""
 
     @abstractmethod
     def log_probability_and_entropy(

@@ -25,7 +25,7 @@ class ControlLearner(TunedLearner[State]):
     restart_below: float | None = None
     """A reward below this ends a training episode, for tasks where a poor policy diverges."""
     reward_knee: PositiveFloat | None = None
-    """Training uses the reward knee asinh(reward / knee), which is logarithmic beyond this knee."""
+    """Training rewards become k asinh(reward / k) for this k, which compresses large ones."""
 
     def misfit(self, spec: Spec) -> str | None:
         if spec.n_agents == 1 and isinstance(spec.actions, Box):
@@ -44,7 +44,7 @@ class ControlLearner(TunedLearner[State]):
     def shape_rewards(self, rollout: Rollout) -> Rollout:
         """Returns the rollout with `reward_knee` and `restart_below` applied to its rewards.
 
-        Falling below `restart_below` counts as earning the last reward for ever. To bootstrap
+        Falling below `restart_below` counts as earning the last reward for ever. Bootstrapping
         there instead would let the critic believe that diverging is cheap.
         """
         diverged, knee = self._diverged(rollout.reward), self.reward_knee

@@ -57,7 +57,7 @@ class Additive(Mixer):
 class Monotonic(Mixer):
     """QMIX (Rashid et al., 2018): two layers whose non-negative weights depend on the state.
 
-    The weights are made around 1 / fan-in, so training starts near VDN whatever N is.
+    The weights start near 1 / fan-in, so training starts near VDN whatever N is.
     """
 
     first: Mlp
@@ -119,6 +119,7 @@ class DuplexDueling(Mixer):
 
 
 def make_mixer(name: MixerName, key: PRNGKeyArray, spec: Spec, hidden: int) -> Mixer:
+    """Returns a new mixer of the named algorithm, with hypernetworks of width `hidden`."""
     if name == "vdn":
         return Additive()
     return (Monotonic if name == "qmix" else DuplexDueling)(key, spec, hidden)

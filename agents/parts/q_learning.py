@@ -106,9 +106,11 @@ class QLearner(SwarmLearner[QState]):
     """The number of gradient steps between updates of the target network."""
 
     @abstractmethod
-    def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model: ...
+    def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
+        """Returns the untrained Q-network and mixer."""
 
     def make_head(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Mlp:
+        """Returns a network with two hidden layers, whose initial outputs are small."""
         return Mlp(key, [inputs, self.hidden, self.hidden, outputs], last_scale=0.02)
 
     def init(self, key: PRNGKeyArray, spec: Spec) -> QState:
@@ -191,6 +193,7 @@ class QLearner(SwarmLearner[QState]):
         return jnp.mean(error**2) * q.shape[-2] / error.shape[-1]
 
     def make_optimiser(self, model: Model) -> PyTree:
+        """Returns the optimiser's initial state."""
         return ADAM.init(model)
 
     def gradient_step(

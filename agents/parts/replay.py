@@ -23,13 +23,14 @@ class Steps(eqx.Module):
 
     @staticmethod
     def of(rollout: Rollout) -> "Steps":
+        """Converts a rollout, which keeps each observation twice, to steps."""
         obs = jax.tree.map(
             lambda first, rest: jnp.concatenate([first[:1], rest]), rollout.obs, rollout.next_obs
         )
         valid = ~jnp.pad(rollout.done[:-1], ((1, 0), (0, 0)))
         return Steps(obs, rollout.action, rollout.reward, rollout.terminated, rollout.done, valid)
 
-    def summed(self, gamma: float) -> tuple[Float[Array, "B N"], Float[Array, " B"], Obs]:
+    def n_step(self, gamma: float) -> tuple[Float[Array, "B N"], Float[Array, " B"], Obs]:
         """Returns the three parts of an n-step target.
 
         They are the discounted rewards up to the end of the window or of the episode, the discount
@@ -37,9 +38,9 @@ class Steps(eqx.Module):
         """
         counted = ~jnp.pad(self.done[:-1], ((1, 0), (0, 0))).cumsum(0).astype(bool)
         weights = counted * gamma ** jnp.arange(len(counted))[:, None]
-        length, each = counted.sum(0), jnp.arange(counted.shape[1])
-        discount = gamma**length * ~self.terminated[length - 1, each]
-        after = jax.tree.map(lambda field: field[length, each], self.obs)
+        length, windows = counted.sum(0), jnp.arange(counted.shape[1])
+        discount = gamma**length * ~self.terminated[length - 1, windows]
+        after = jax.tree.map(lambda field: field[length, windows], self.obs)
         return (weights[..., None] * self.reward).sum(0), discount, after
 
 
@@ -52,6 +53,8 @@ class Replay(eqx.Module):
 
     @staticmethod
     def empty(spec: Spec, capacity: int, length: int) -> "Replay":
+        """Returns a buffer with room for `capacity` rows of `length` steps."""
+
         def zeros(steps: int, *shape: int, dtype: DTypeLike = float) -> Array:
             return jnp.zeros((capacity, steps, *shape), dtype)
 

@@ -63,9 +63,10 @@ class KernelActorCritic(ControlLearner[KernelState]):
     ald_tolerance: float = Field(0.01, gt=0, lt=1)
     """A state joins a dictionary if its squared RKHS distance from the span exceeds this."""
     width: PositiveFloat = 0.5
-    """The kernel's variance along a coordinate is width d (its variance + `variance_floor`).
+    """The scale of the kernel's bandwidth.
 
-    Here d is the number of coordinates that vary.
+    The kernel's variance along a coordinate is this, times the number of coordinates that vary,
+    times the sum of that coordinate's running variance and `variance_floor`.
     """
     variance_floor: PositiveFloat = 0.01
     """The constant added to each coordinate's running variance when the kernel's width is set."""
@@ -153,6 +154,7 @@ class KernelActorCritic(ControlLearner[KernelState]):
         """Returns the updated value critic, and each step's advantage."""
 
     def returns(self, rollout: Rollout, next_value: Array, lambda_: float) -> Array:
+        """Returns the lambda-returns of a rollout, given the value of each next state."""
         ends = rollout.terminated, rollout.done
         return lambda_returns(rollout.reward, next_value, *ends, self.gamma, lambda_)
 

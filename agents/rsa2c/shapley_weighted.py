@@ -18,7 +18,7 @@ from shiftbench.suite.core.spaces import Metrics, Spec
 
 
 class Rsa2c(AdvancedAc):
-    """The actor's kernel weighs each coordinate by its Shapley values under the value critic."""
+    """RSA2C: the actor's kernel weights each coordinate by the value critic's Shapley values."""
 
     explained: PositiveInt = 32
     """The number of states whose Shapley values are averaged into the feature weights."""
@@ -39,9 +39,10 @@ class Rsa2c(AdvancedAc):
         return replace(super().init(key, spec), explanation=explanation)
 
     def explain(self, key: PRNGKeyArray, state: KernelState, critic: Any, states: Array) -> Metrics:
-        """The diagonal of W in Eq. 3 follows mean |phi_i|, scaled to a mean of 1, with a floor.
+        """Moves the feature weights, the diagonal of W in Eq. 3, towards the Shapley values phi.
 
-        The paper uses phi itself, which is signed, differs by state and is in units of reward.
+        Their target is mean |phi_i|, scaled to a mean of 1, with a floor. The paper uses phi
+        itself, which is signed, differs by state and is in units of reward.
         """
 
         def refresh() -> Metrics:

@@ -35,7 +35,7 @@ def test_summed_rewards_stop_where_an_episode_ends():
     done = jnp.array([[0, 1, 0], [0, 0, 1], [0, 1, 0]], bool)
     times = jnp.arange(4)[:, None] + jnp.zeros(3)
     steps = Steps(times, None, jnp.ones((3, 3, 1)), done & (jnp.arange(3) == 2), done, None)
-    earned, discount, after = steps.summed(0.5)
+    earned, discount, after = steps.n_step(0.5)
     np.testing.assert_array_equal(earned[:, 0], [1.75, 1, 1.5])
     np.testing.assert_array_equal(discount, [0.125, 0.5, 0])
     np.testing.assert_array_equal(after, [3, 1, 2])
