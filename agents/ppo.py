@@ -14,7 +14,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from shiftbench.agents.parts.actors import Actor, Categorical, Gaussian
 from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.moments import Moments
-from shiftbench.agents.parts.networks import Mlp, faded, stepped
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.optimisation import descend, linear_decay
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.parts.swarm import SwarmLearner
 from shiftbench.suite.core.agent import Learner, Policy, Rollout
@@ -136,14 +137,14 @@ class ClippedPolicyGradient(Learner[PpoState]):
         self, key: PRNGKeyArray, state: PpoState, rollout: Rollout, progress: Float[Array, ""]
     ) -> tuple[PpoState, Metrics]:
         samples, returns = self.samples(state, rollout)
-        rate = faded(self.learning_rate, self.final_rate, progress)
+        rate = linear_decay(self.learning_rate, self.final_rate, progress)
 
         def train_step(carry: Any, chosen: Array) -> tuple[Any, Metrics]:
             networks, optimiser = carry
             minibatch = jax.tree.map(lambda field: field[chosen], samples)
             gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, minibatch)
             direction, optimiser = _ADAM.update(gradient, optimiser)
-            return (stepped(networks, direction, rate), optimiser), metrics
+            return (descend(networks, direction, rate), optimiser), metrics
 
         count = len(samples.advantage)
         size = max(count // self.minibatches, 1)

@@ -13,7 +13,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.control import ControlLearner, bounds
 from shiftbench.agents.parts.moments import Moments
-from shiftbench.agents.parts.networks import Mlp, faded, stepped
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.optimisation import descend, linear_decay
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.suite.core.agent import Policy, Rollout
 from shiftbench.suite.core.options import Share
@@ -145,14 +146,14 @@ class Sac(ControlLearner[SacState]):
     ) -> tuple[SacState, Metrics]:
         replay = state.replay.add(replace(self.shape_rewards(rollout), action=rollout.extras))
         warm = replay.added * self.rollout >= self.warmup
-        rate = warm * faded(self.learning_rate, self.final_rate, progress)
+        rate = warm * linear_decay(self.learning_rate, self.final_rate, progress)
 
         def train_step(carry: Any, keys: PRNGKeyArray) -> tuple[Any, Metrics]:
             networks, target, optimiser = carry
             steps = replay.sample(keys[0], self.batch, self.lookahead)
             gradient, metrics = jax.grad(self.loss, has_aux=True)(networks, target, steps, keys[1])
             direction, optimiser = _ADAM.update(gradient, optimiser)
-            networks = stepped(networks, direction, rate)
+            networks = descend(networks, direction, rate)
             target = optax.incremental_update(networks.critic, target, self.tau)
             return (networks, target, optimiser), metrics
 

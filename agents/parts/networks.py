@@ -1,4 +1,4 @@
-"""A multilayer perceptron that takes whole batches, and a step of its parameters."""
+"""A multilayer perceptron that takes whole batches."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
 
 class Mlp(eqx.Module):
@@ -40,12 +40,3 @@ class Mlp(eqx.Module):
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
             x = (jnp.tanh if self.tanh else jax.nn.relu)(x @ weight + bias)
         return (x @ self.weights[-1] + self.biases[-1]).reshape(*inputs.shape[:-1], -1)
-
-
-def stepped(parameters: PyTree, direction: PyTree, rate: Array) -> PyTree:
-    return jax.tree.map(lambda value, slope: value - rate * slope, parameters, direction)
-
-
-def faded(rate: float, final_share: float, progress: Float[Array, ""]) -> Float[Array, ""]:
-    """A step size that falls linearly to `final_share` of itself over the budget."""
-    return rate * (1 - (1 - final_share) * progress)

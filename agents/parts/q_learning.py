@@ -18,7 +18,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shiftbench.agents.parts.mixers import Mixer
-from shiftbench.agents.parts.networks import Mlp, faded, stepped
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.optimisation import descend, linear_decay
 from shiftbench.agents.parts.replay import Replay, Steps
 from shiftbench.agents.parts.returns import lambda_returns
 from shiftbench.agents.parts.swarm import SwarmLearner
@@ -211,8 +212,5 @@ class QLearner(SwarmLearner[QState]):
         """
         value, gradient = loss_and_gradient(model)
         direction, optimiser = ADAM.update(gradient, optimiser)
-        return (
-            stepped(model, direction, faded(self.learning_rate, self.final_rate, clock.progress)),
-            optimiser,
-            value,
-        )
+        rate = linear_decay(self.learning_rate, self.final_rate, clock.progress)
+        return descend(model, direction, rate), optimiser, value

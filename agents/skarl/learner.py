@@ -16,7 +16,8 @@ from pydantic import (
 )
 
 from shiftbench.agents.parts.mixers import MixerName, make_mixer
-from shiftbench.agents.parts.networks import Mlp, faded, stepped
+from shiftbench.agents.parts.networks import Mlp
+from shiftbench.agents.parts.optimisation import descend, linear_decay
 from shiftbench.agents.parts.q_learning import ADAM, Clock, LossAndGradient, Model, QLearner, QState
 from shiftbench.agents.rkhs.embedding import KernelFunctions
 from shiftbench.agents.rkhs.landmarks import SELECT, Method
@@ -133,15 +134,15 @@ class Skarl(QLearner):
     ) -> tuple[Model, PyTree, Array]:
         """Takes the step of Eq. 7, on two time scales: the kernel functions' rate decays faster."""
         age = 1 + clock.updates / self.decay_updates
-        network_rate = faded(self.learning_rate, self.final_rate, clock.progress) * age**-0.6
-        kernel_rate = faded(self.kernel_rate, self.final_rate, clock.progress) * age**-0.8
+        network_rate = linear_decay(self.learning_rate, self.final_rate, clock.progress) * age**-0.6
+        kernel_rate = linear_decay(self.kernel_rate, self.final_rate, clock.progress) * age**-0.8
         networks, g = _replace_functions(model, None), _functions(model)
 
         if self.gradient == "euclidean":
             value, gradient = loss_and_gradient(model)
             direction, optimiser = ADAM.update(gradient, optimiser)
-            g = stepped(g, _functions(direction), kernel_rate)
-            networks = stepped(networks, _replace_functions(direction, None), network_rate)
+            g = descend(g, _functions(direction), kernel_rate)
+            networks = descend(networks, _replace_functions(direction, None), network_rate)
             return _replace_functions(networks, g), optimiser, value
 
         fresh_key, landmark_key = jax.random.split(key)
@@ -152,7 +153,7 @@ class Skarl(QLearner):
             _functions(gradient).weights, optimiser[1], clock
         )
         g = self._step_and_project(landmark_key, g, kernel_rate * rkhs_gradient)
-        networks = stepped(networks, direction, network_rate)
+        networks = descend(networks, direction, network_rate)
         return _replace_functions(networks, g), (adam, mean_square), value
 
     def _normalised(
