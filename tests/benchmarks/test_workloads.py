@@ -1,4 +1,7 @@
-"""Runs each of asv's workloads once. `pytest tests/benchmarks --benchmark-enable` times them."""
+"""Runs each of asv's workloads once, among the slow tests.
+
+`pytest tests/benchmarks -m slow --benchmark-enable` times them.
+"""
 
 import inspect
 import pkgutil
@@ -31,6 +34,7 @@ def discovered():
                 yield pytest.param(kind, method, params, id=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "method", "params"), list(discovered()))
 def test_a_workload_gives_a_result(benchmark, kind, method, params):
     workload = kind()
@@ -47,6 +51,11 @@ def test_a_workload_gives_a_result(benchmark, kind, method, params):
     values = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result)])
     assert np.isfinite(values).all()
     assert values.any()
+
+
+def test_the_workloads_import_and_each_module_has_some():
+    modules = {case.values[0].__module__.rpartition(".")[2] for case in discovered()}
+    assert modules == {"agents", "harness", "report", "rkhs", "tasks"}
 
 
 def test_every_learner_has_a_workload():
