@@ -1,7 +1,6 @@
 """shiftbench's entries, with its defaults unless a setting is named."""
 
 from shiftbench import make_task
-from shiftbench.suite.compilation import configure_jax
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
 from shiftbench.suite.shifts.selection import Shifts
@@ -39,7 +38,6 @@ SPRINT = {
 
 
 def learn(seed, goal, name, setting=None):
-    configure_jax()
     task = make_task(goal.task, **({"train_in": "envpool"} if setting == "envpool" else {}))
     options = SPRINT[name] if setting == "sprint" else {}
     agent = configure(agent_class(name), goal.task, None, options)

@@ -6,7 +6,6 @@ from functools import lru_cache
 import jax
 import numpy as np
 
-from shiftbench.suite.compilation import configure_jax
 from shiftbench.suite.engine.compilation import Compiler
 
 
@@ -29,7 +28,6 @@ class Program(ABC):
         """A function of (fixed, carry) that gives the next carry and a result, and those two."""
 
     def setup(self, *params):
-        configure_jax()
         self.function, self.fixed, carry = _built(type(self), params)
         self.carry = jax.tree.map(jax.numpy.copy, carry)
         self.call = Compiler().bind(self.function, self.fixed, donate=True)
