@@ -7,8 +7,9 @@ from math import inf
 import numpy as np
 
 from shiftbench import Policy, make_task
+from shiftbench.suite.core.jax_settings import JaxSettings
 from shiftbench.suite.engine.deployment import deploy
-from shiftbench.suite.external import Caller, HostPolicy
+from shiftbench.suite.engine.functions import Function, FunctionPolicy
 from shiftbench.suite.shifts.selection import Shifts
 
 
@@ -29,7 +30,8 @@ class Goal:
         """`policy` is one of ours, or a function of a batch of observations."""
         task = make_task(self.task)
         if not isinstance(policy, Policy):
-            policy = HostPolicy(Caller(policy, task.spec, batched=True))
+            calling = {"batched": True, "stateless": True, "reset": None}
+            policy = FunctionPolicy(Function(policy, task.spec, JaxSettings.current(), **calling))
         played = deploy(policy, task, Shifts(), 0, self.episodes, self.split).episodes
         return {name: np.mean(values) for name, values in played.items()}
 
