@@ -21,6 +21,8 @@ LEARNERS = [name for name in installed("agent") if issubclass(agent_class(name),
 
 # Settings under which an option comes into play.
 CONTEXT = {("skarl", "mixer_hidden"): {"mixer": "qmix"}}
+# Settings that make a learner quicker to trace.
+SMALL = {"skarl": {"kernels": "gaussian"}}
 OTHER_VALUE = {"kernels": "laplacian", "nodes": 1, "restart_after": 7, "updates_per_step": 0.5}
 
 
@@ -47,12 +49,23 @@ def other_value(option, field):
     return field.default * 2 if isinstance(field.default, int) else (field.default or 1) / 2
 
 
+TASKS = make_task("target", n_agents=2), make_task("walker")
+BLANKS = {}
+
+
+def blank_inputs(agent, task):
+    """The shapes of an observation and a rollout, traced once for each class and rollout shape."""
+    key = type(agent), agent.rollout_shape(task.spec)
+    if key not in BLANKS:
+        _, actors, _, rollout = blank_iteration(task, agent)
+        BLANKS[key] = actors.episodes.obs, rollout
+    return BLANKS[key]
+
+
 @cache
 def program(agent):
     """A digest of all that the agent computes and uses. Tracing it is far quicker than running."""
-    tasks = make_task("target", n_agents=2), make_task("walker")
-    task = next(task for task in tasks if agent.misfit(task.spec) is None)
-    _, actors, _, rollout = blank_iteration(task, agent)
+    task = next(task for task in TASKS if agent.misfit(task.spec) is None)
 
     def iteration(key, obs, rollout, progress):
         state = agent.init(key, task.spec)
@@ -63,7 +76,7 @@ def program(agent):
         )
         return acting, agent.update(key, state, rollout, progress)
 
-    traced = eqx.filter_make_jaxpr(iteration)(KEY, actors.episodes.obs, rollout, jnp.zeros(()))[0]
+    traced = eqx.filter_make_jaxpr(iteration)(KEY, *blank_inputs(agent, task), jnp.zeros(()))[0]
     live, _ = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
     text = re.sub(r"0x[0-9a-f]+", "", str(live))
     return hashlib.sha256(text.encode()).hexdigest()
@@ -71,12 +84,12 @@ def program(agent):
 
 @pytest.mark.parametrize(("name", "option"), own_options())
 def test_every_option_changes_the_computation(name, option):
-    kind, context = agent_class(name), CONTEXT.get((name, option), {})
+    kind, context = agent_class(name), SMALL.get(name, {}) | CONTEXT.get((name, option), {})
     changed = kind.parse(context | {option: other_value(option, kind.model_fields[option])})
     assert program(changed) != program(kind.parse(context))
 
 
 @pytest.mark.parametrize("name", ["skarl", "rsa2c-cme", "sac", "mappo"])
 def test_the_same_options_give_the_same_digest(name):
-    agent = agent_class(name)()
+    agent = agent_class(name).parse(SMALL.get(name, {}))
     assert program.__wrapped__(agent) == program(agent)

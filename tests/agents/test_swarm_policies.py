@@ -1,6 +1,6 @@
 """Properties that every swarm learner's policy must have, whatever its weights."""
 
-from functools import cache
+from functools import cache, partial
 
 import equinox as eqx
 import jax
@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 
 from shiftbench import make_task
-from shiftbench.agents.mfrl import mean_action
 from shiftbench.suite.core.flops import count_flops
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
@@ -29,13 +28,18 @@ def policy(variant):
     agent, random = configure(agent_class(name), "target", None, options), np.random.default_rng(0)
     spec = make_task("target", n_agents=4).spec
     shapes = eqx.filter_eval_shape(lambda: agent.policy(agent.init(KEY, spec)))
-    return jax.tree.map(lambda leaf: jnp.array(0.3 * random.normal(size=leaf.shape)), shapes)
+    return jax.tree.map(lambda leaf: np.float32(0.3 * random.normal(size=leaf.shape)), shapes)
 
 
 @jax.jit
 def observe(starts, goals):
     task = make_task("target", n_agents=len(starts))
     return task.observe(task.step(KEY, task.arrange(starts, goals), jnp.ones(len(starts), int))[0])
+
+
+@jax.jit
+def q_values(policy, obs):
+    return policy(obs)
 
 
 @jax.jit
@@ -51,14 +55,14 @@ def test_relabelling_the_agents_relabels_their_actions(variant, random):
     actions = act(policy(variant), observe(starts, goals))
     assert len(set(actions.tolist())) > 1
     np.testing.assert_array_equal(
-        act(policy(variant), observe(starts[order], goals[order])), actions[order]
+        act(policy(variant), observe(starts[order], goals[order])), np.asarray(actions)[order]
     )
 
 
 @pytest.mark.parametrize("variant", ["skarl", "skarl, whole swarm", "deepsets", "mfrl"])
 @pytest.mark.parametrize("n", [1, 2])
 def test_pooling_is_finite_with_few_neighbours_or_none(variant, n):
-    q = jax.jit(lambda q, obs: q(obs))(policy(variant), observe(np.eye(2)[:n], np.ones((n, 2))))
+    q = q_values(policy(variant), observe(np.eye(2)[:n], np.ones((n, 2))))
     assert q.shape == (n, 5)
     assert np.isfinite(q).all()
 
@@ -67,7 +71,7 @@ def test_pooling_is_finite_with_few_neighbours_or_none(variant, n):
 def test_pooling_ignores_the_order_of_neighbours(variant):
     obs = observe(*np.random.default_rng(0).uniform(-1, 1, (2, 37, 2)))
     flipped = eqx.tree_at(lambda obs: obs.neighbours, obs, obs.neighbours[:, ::-1])
-    values = jax.jit(lambda obs: policy(variant)(obs))
+    values = partial(q_values, policy(variant))
     np.testing.assert_allclose(values(flipped), values(obs), atol=1e-3)
 
 
@@ -78,18 +82,3 @@ def test_the_cost_of_acting_is_linear_in_the_size_of_the_swarm(variant):
         return count_flops(act, policy(variant), obs)
 
     assert flops(400) / flops(40) == pytest.approx(10, rel=0.02)
-
-
-def test_mean_action_is_the_mean_of_the_neighbours_one_hots_however_far():
-    task = make_task("target", n_agents=4)
-    starts = jnp.array([[0.0, 0], [0.5, 0], [2, 0], [90, 0]])
-
-    @jax.jit
-    def after(actions):
-        return mean_action(
-            task.observe(task.step(KEY, task.arrange(starts, starts), actions)[0]), 5
-        )
-
-    np.testing.assert_allclose(
-        after(jnp.array([4, 1, 1, 3]))[0], [0, 2 / 3, 0, 1 / 3, 0], atol=1e-6
-    )

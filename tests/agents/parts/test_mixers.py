@@ -1,5 +1,6 @@
 from itertools import product
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,11 +9,13 @@ from hypothesis import given
 
 from shiftbench.agents.parts.mixers import make_mixer
 from shiftbench.suite.core.spaces import Discrete, Spec
-from tests.randomness import generators
+from tests.randomness import KEY, generators
 
 SPEC = Spec(n_agents=3, actions=Discrete(3), own_width=2, horizon=1, test_horizon=1)
 JOINT_ACTIONS = np.array(list(product(range(3), repeat=3)))
-MIXERS = {name: make_mixer(name, jax.random.key(0), SPEC, 8) for name in ("vdn", "qmix", "qplex")}
+MIXERS = {
+    name: eqx.filter_eval_shape(make_mixer, name, KEY, SPEC, 8) for name in ("vdn", "qmix", "qplex")
+}
 
 
 def case(name, random):
@@ -45,6 +48,11 @@ def test_the_best_joint_action_is_each_agents_best(name, random):
     assert values[greedy][0] > values.min()
 
 
+@jax.jit
+def team_slopes(mixer, q, state, direction):
+    return jax.jvp(lambda q: team_values(mixer, q, state), (q,), (direction,))[1]
+
+
 def test_qplex_alone_can_value_a_joint_action_against_its_agents_order():
     """Among actions that are not the best, its attention need not follow each agent's ranking."""
 
@@ -67,6 +75,6 @@ def test_the_gradient_for_q_is_the_team_values_real_slope(name, random):
     mixer, q, state = case(name, random)
     direction = random.normal(size=q.shape)
     with jax.enable_x64():
-        _, slope = jax.jvp(lambda q: team_values(mixer, q, state), (q,), (direction,))
+        slope = team_slopes(mixer, q, state, direction)
         up, down = (team_values(mixer, q + h * direction, state) for h in (1e-7, -1e-7))
         np.testing.assert_allclose(slope, (up - down) / 2e-7, rtol=1e-4, atol=1e-5)

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from shiftbench.agents.parts.returns import lambda_returns
 
 values = arrays(np.float32, (6, 1), elements=st.floats(-5, 5, width=32))
 flags = arrays(bool, (6, 1))
+jit_returns = jax.jit(lambda_returns)
 
 
 @given(values, values, flags, flags, st.floats(0, 1))
@@ -22,7 +24,7 @@ def test_returns_are_the_weighted_mean_of_n_step_returns(reward, value, ended, c
             total += weight ** (end - t) * (1 if end == last else 1 - weight) * n_step
         return total
 
-    returns = lambda_returns(reward, value, ended, done, gamma, weight)
+    returns = jit_returns(reward, value, ended, done, gamma, weight)
     np.testing.assert_allclose(returns[:, 0], [brute_force(t) for t in range(6)], atol=1e-4)
 
 
@@ -31,6 +33,6 @@ def test_the_next_episode_leaves_earlier_returns_alone(reward, value, other):
     done, never = np.arange(6)[:, None] == 2, np.zeros((6, 1), bool)
     changed = (np.concatenate([x[:3], other[3:]]) for x in (reward, value))
     np.testing.assert_array_equal(
-        lambda_returns(reward, value, never, done, 0.9, 0.8)[:3],
-        lambda_returns(*changed, never, done, 0.9, 0.8)[:3],
+        jit_returns(reward, value, never, done, 0.9, 0.8)[:3],
+        jit_returns(*changed, never, done, 0.9, 0.8)[:3],
     )

@@ -3,25 +3,31 @@ import jax.numpy as jnp
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from shiftbench.agents.rkhs.ald import Sparse, sparsify
-from shiftbench.agents.rkhs.kernels import mahalanobis_gram
 from tests.randomness import generators
 
 PRECISION = np.array([1.0, 3.0])
-refresh = jax.jit(sparsify)
+jit_sparsify = jax.jit(sparsify)
+
+
+def refresh(*args):
+    return jax.device_get(jit_sparsify(*args))
 
 
 def grown(states, tolerance, capacity=40):
     return refresh(Sparse.empty(capacity, 2, 1).function, states, PRECISION, tolerance)
 
 
+def kernel(x, y):
+    return np.exp(-0.5 * cdist(x, y, "sqeuclidean", w=PRECISION))
+
+
 def residuals(centres, states):
     """k(s, s) - k(s, c) K^-1 k(c, s), solved directly."""
-    across = np.asarray(mahalanobis_gram(centres, states, PRECISION))
-    return 1 - (
-        across * np.linalg.solve(mahalanobis_gram(centres, centres, PRECISION), across)
-    ).sum(0)
+    across = kernel(centres, states)
+    return 1 - (across * np.linalg.solve(kernel(centres, centres), across)).sum(0)
 
 
 @given(random=generators, tolerance=st.floats(1e-3, 0.5))
@@ -39,8 +45,9 @@ def test_states_left_out_are_within_tolerance_and_each_centre_was_not(random, to
 def test_a_new_metric_keeps_the_function_at_the_new_centres(random):
     before = grown(random.normal(size=(30, 2)), 0.01).plus(random.normal(size=(40, 1))).function
     after = refresh(before, random.normal(size=(30, 2)), 2 * PRECISION, 0.01).function
-    centres = after.centres[after.live]
-    np.testing.assert_allclose(after(centres), before(centres), atol=1e-8)
+    centres = after.centres
+    found, expected = (np.asarray(f(centres))[after.live] for f in (after, before))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
     assert not after.weights[~after.live].any()
 
 

@@ -15,7 +15,7 @@ KERNELS = Gaussian(0.7), Polynomial(3)
 
 def functions(random):
     anchors, weights = random.uniform(-1, 1, (5, 3)), random.normal(size=(2, 5, 1))
-    return KernelFunctions(KERNELS, jnp.array(anchors), jnp.array(weights))
+    return KernelFunctions(KERNELS, anchors, weights)
 
 
 @jax.jit
@@ -44,8 +44,8 @@ def test_embedding_ignores_order_and_duplication(random):
 @given(random=generators)
 def test_a_point_with_no_share_has_no_effect(random):
     g, sample = functions(random), random.uniform(-1, 1, (4, 3))
-    masked = embed(g, sample.T[..., None], jnp.array([[1.0], [1], [1], [0]]) / 3)
-    np.testing.assert_allclose(jnp.stack(masked)[..., 0], summaries(g, sample[:3]), atol=1e-12)
+    masked = jax.jit(embed)(g, sample.T[..., None], np.array([[1.0], [1], [1], [0]]) / 3)
+    np.testing.assert_allclose(np.stack(masked)[..., 0], summaries(g, sample[:3]), atol=1e-12)
 
 
 @given(random=generators)
@@ -53,6 +53,14 @@ def test_embedding_the_others_equals_leaving_each_point_out(random):
     g, points = functions(random), random.uniform(-1, 1, (5, 3))
     expected = np.stack([summaries(g, np.delete(points, i, 0)) for i in range(5)], -1)
     np.testing.assert_allclose(jax.jit(embed_others)(g, points.T), expected, atol=1e-12)
+
+
+@given(random=generators)
+def test_embedding_the_others_leaves_out_points_that_are_not_counted(random):
+    g, points = functions(random), random.uniform(-1, 1, (5, 3))
+    counted = np.array([True, False, True, True, True])
+    expected = np.stack([summaries(g, points[counted & (np.arange(5) != i)]) for i in range(5)], -1)
+    np.testing.assert_allclose(jax.jit(embed_others)(g, points.T, counted), expected, atol=1e-12)
 
 
 @jax.jit
@@ -77,16 +85,22 @@ def test_functional_gradient_matches_finite_differences(random):
     np.testing.assert_allclose(functional_gradient(g, sample, y), expected, atol=1e-7)
 
 
+@jax.jit
+def derivatives(f, sample, y):
+    """The gradient and Hessian of h at f, and each kernel's values and gradients at (x_j, y)."""
+    by_kernel = [jax.vmap(jax.value_and_grad(kernel), (0, None))(sample, y) for kernel in KERNELS]
+    return jax.grad(outer)(f), jax.hessian(outer)(f), by_kernel
+
+
 @given(random=generators)
 def test_functional_gradient_matches_its_closed_form(random):
     """(d_d h + sum_e d_d d_e h c_e) mean_j k(x_j, y) + d_d h mean_j grad k(x_j, y) . dx_j"""
     g, sample, y = functions(random), random.uniform(-1, 1, (6, 3)), random.uniform(-1, 1, 3)
-    f, c = summaries(g, sample)
-    first, second = jax.grad(outer)(f), jax.hessian(outer)(f)
+    f, c = np.asarray(summaries(g, sample))
+    first, second, by_kernel = jax.device_get(derivatives(f, sample, y))
     offsets = sample.mean(0) - sample
     expected = []
-    for d, kernel in enumerate(KERNELS):
-        values, slopes = jax.vmap(jax.value_and_grad(kernel), (0, None))(sample, y)
+    for d, (values, slopes) in enumerate(by_kernel):
         along = (slopes * offsets).sum(1).mean()
         expected.append((first[d] + second[d] @ c) * values.mean() + first[d] * along)
     np.testing.assert_allclose(functional_gradient(g, sample, y), expected, atol=1e-12)

@@ -1,7 +1,6 @@
 from itertools import permutations
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,8 +8,12 @@ from hypothesis import given, settings
 from shiftbench import rkhs_shap
 from tests.randomness import generators
 
-explain = jax.jit(rkhs_shap, static_argnames=["method", "nodes", "pairs"])
+jit_shap = jax.jit(rkhs_shap, static_argnames=["method", "nodes", "pairs"])
 both = pytest.mark.parametrize("method", ["kme", "cme"])
+
+
+def explain(**arguments):
+    return jax.device_get(jit_shap(**arguments))
 
 
 def case(random, d=4):
@@ -54,7 +57,9 @@ def test_equals_the_mean_contribution_over_every_order(method, random):
     np.testing.assert_allclose(explain(**given, method=method).values[0], expected, atol=1e-10)
 
 
-def test_kme_agrees_with_shaps_exact_explainer():
+def test_kme_agrees_with_shaps_exact_explainer(monkeypatch):
+    # Numba would take several seconds to compile what Python runs here in milliseconds.
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     import shap
 
     given = case(np.random.default_rng(0), d=7)
@@ -112,9 +117,10 @@ def test_a_sampled_estimates_stated_error_is_its_real_one():
     exact = explain(**given, method="cme")
     assert not exact.standard_error.any()
     keys = jax.random.split(jax.random.key(0), 40)
-    estimates = jax.lax.map(lambda key: explain(**given, method="cme", pairs=160, key=key), keys)
-    real = jnp.sqrt(((estimates.values - exact.values) ** 2).mean())
-    assert 0.8 < jnp.sqrt((estimates.standard_error**2).mean()) / real < 1.25
+    estimates = [explain(**given, method="cme", pairs=160, key=key) for key in keys]
+    values, _, stated = map(np.array, zip(*estimates, strict=True))
+    real = np.sqrt(((values - exact.values) ** 2).mean())
+    assert 0.8 < np.sqrt((stated**2).mean()) / real < 1.25
 
 
 def test_mismatched_shapes_are_named():

@@ -1,5 +1,4 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -17,11 +16,10 @@ def test_the_compatible_critic_is_the_natural_gradient(actions, samples, toleran
     def log_probability(weights, feature, action):
         return jax.scipy.stats.norm.logpdf(action, feature @ weights).sum()
 
-    scores = jax.vmap(jax.grad(log_probability), (None, 0, 0))(
-        jnp.zeros((4, actions)), features, noise
-    ).reshape(samples, -1)
+    score = jax.jit(jax.vmap(jax.grad(log_probability), (None, 0, 0)))
+    scores = np.asarray(score(np.zeros((4, actions)), features, noise)).reshape(samples, -1)
     expected = np.linalg.solve(scores.T @ scores, advantage @ scores).reshape(4, actions)
-    found = compatible_critic(features, noise, advantage, ridge=0)
+    found = jax.jit(compatible_critic)(features, noise, advantage, ridge=0)
     np.testing.assert_allclose(found, expected, atol=tolerance)
 
 

@@ -18,7 +18,7 @@ def test_dynamics_are_gymnasiums_cart_pole_near_the_upright():
     oracle.reset(seed=0)
     oracle.state, oracle.force_mag = state, 0.01
     expected = oracle.step(1)[0]
-    found, outcome = TASK.step(None, jnp.array(state), jnp.array([[0.01]]))
+    found, outcome = jax.jit(TASK.step)(None, jnp.array(state), jnp.array([[0.01]]))
     np.testing.assert_allclose(found, expected, atol=1e-8)
     assert outcome.reward[0] == pytest.approx(-1e-6 * (1 + 0.4 + 90 + 0.1 + 1), rel=1e-5)
 
@@ -34,7 +34,7 @@ def test_riccati_solution_is_the_limit_of_value_iteration():
 
 
 def test_the_scripts_discounted_return_is_the_riccati_cost():
-    starts = np.asarray(jax.vmap(TASK.start)(np.arange(32)))
+    starts = np.asarray(jax.jit(jax.vmap(TASK.start))(np.arange(32)))
     least = np.einsum("ni,ij,nj->n", starts, lqr.riccati()[0], starts)
     returns = deploy(Script(TASK.spec.scripted), TASK, Shifts(), 0, 32).episodes["return"]
     np.testing.assert_allclose(np.negative(returns), least, rtol=0.05)

@@ -1,6 +1,5 @@
 import gymnasium
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -10,6 +9,7 @@ from shiftbench.suite.engine.deployment import deploy
 from shiftbench.suite.shifts.selection import Shifts
 
 TASK = make_task("pendulum")
+step, observe = jax.jit(TASK.step), jax.jit(TASK.observe)
 
 
 @pytest.mark.parametrize("episode", [0, 1, 99])
@@ -18,12 +18,11 @@ def test_equals_gymnasium_step_for_step(episode):
     expected, _ = oracle.reset(seed=episode)
     with jax.enable_x64():
         state = TASK.start(TASK.draw_starts(np.array([episode]))[0])
-        step = jax.jit(TASK.step)
         for _ in range(TASK.spec.horizon):
-            np.testing.assert_allclose(TASK.observe(state).own[0], expected, atol=1e-5)
+            np.testing.assert_allclose(observe(state).own[0], expected, atol=1e-5)
             action = random.uniform(-3, 3, 1)
             expected, reward, _, truncated, _ = oracle.step(action)
-            state, outcome = step(None, state, jnp.array([action]))
+            state, outcome = step(None, state, action[None])
             assert outcome.reward[0] == pytest.approx(reward, abs=1e-6)
     assert truncated
 

@@ -20,13 +20,14 @@ def test_a_trajectory_with_contacts_equals_jaxmarls(acceleration, max_speed):
             accel=jnp.full(n, acceleration),
             max_speed=jnp.full(n + 1, max_speed or -1.0),
         )
-        _, world = oracle.reset(key)
+        _, world = jax.jit(oracle.reset)(key)
         world = world.replace(p_pos=0.4 * world.p_pos)
         bodies, contacts = jax.jit(Bodies.at_rest)(world.p_pos[:n]), 0
         step = jax.jit(lambda bodies, action: bodies.step(action, acceleration, max_speed))
+        oracle_step = jax.jit(oracle.step_env)
         for _ in range(40):
-            action = jnp.array(random.integers(5, size=n), jnp.int32)
-            _, world, *_ = oracle.step_env(key, world, dict(zip(names, action, strict=True)))
+            action = random.integers(5, size=n).astype(np.int32)
+            _, world, *_ = oracle_step(key, world, dict(zip(names, action, strict=True)))
             bodies = step(bodies, action)
             contacts += bodies.surroundings.contacts.sum()
             np.testing.assert_allclose(bodies.position, world.p_pos[:n], atol=1e-5)

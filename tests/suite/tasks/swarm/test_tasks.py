@@ -1,5 +1,4 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
@@ -28,8 +27,8 @@ def play(name, starts, landmarks, *actions):
         state = task.arrange(starts, landmarks)
         return jax.lax.scan(lambda state, action: task.step(None, state, action), state, actions)
 
-    state, outcomes = run(jnp.array(starts, float), jnp.array(landmarks, float), jnp.array(actions))
-    return task, state, np.asarray(outcomes.reward)
+    state, outcomes = run(np.float32(starts), np.float32(landmarks), np.int32(actions))
+    return task, jax.device_get(state), np.asarray(outcomes.reward)
 
 
 @pytest.mark.parametrize("name", ["target", "coverage", "line"])
