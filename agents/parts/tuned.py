@@ -44,7 +44,7 @@ class TunedLearner(Learner[State]):
                 if key in cls.model_fields:
                     options[key] = value
             options |= own.get(pattern, {})
-        return options
+        return dict(sorted(options.items()))
 
 
 def _matching(patterns: Iterable[str], task: str) -> list[str]:
