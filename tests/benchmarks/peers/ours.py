@@ -1,10 +1,10 @@
 """shiftbench's entries, with its defaults unless a setting is named."""
 
 from shiftbench import make_task
+from shiftbench.suite.engine.training import TrainingLoop
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
 from shiftbench.suite.shifts.selection import Shifts
-from shiftbench.suite.training import Training
 
 from .finish import Stopwatch
 
@@ -42,7 +42,7 @@ def learn(seed, goal, name, setting=None):
     options = SPRINT[name] if setting == "sprint" else {}
     agent = configure(agent_class(name), goal.task, None, options)
     watch = Stopwatch(goal)
-    training = Training(task, Shifts(), agent, [seed], task.default_steps)
+    training = TrainingLoop(task, Shifts(), agent, [seed], task.default_steps)
     for taken in training.chunks():
         if watch.finished(taken, lambda: training.policies()[0]):
             break

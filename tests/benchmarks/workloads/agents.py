@@ -8,6 +8,7 @@ from shiftbench import make_task
 from shiftbench.suite.engine.iteration_cost import blank_iteration, iteration_flops
 from shiftbench.suite.plugins.catalogue import agent_class
 from shiftbench.suite.scenario.planning import configure
+from shiftbench.suite.shifts.selection import Shifts
 
 from .programs import Program, key, normal
 
@@ -42,6 +43,6 @@ class Flops:
     params, param_names = Update.params, Update.param_names
 
     def track_iteration(self, name):
-        return iteration_flops(*learner(name), 0)[0]
+        return iteration_flops(*learner(name), Shifts())[0]
 
     track_iteration.unit = "FLOPs"

@@ -6,8 +6,6 @@ import numpy as np
 
 from shiftbench import make_task
 from shiftbench.suite.engine.backends.simulators import Simulators
-from shiftbench.suite.engine.environment import Environment
-from shiftbench.suite.shifts.selection import Shifts
 
 from .programs import Program, key
 
@@ -72,12 +70,12 @@ class HostSteps:
 
     def setup(self, name):
         task = make_task(name)
-        self.simulators = Simulators(Environment(task, Shifts(), task.spec.horizon), 8)
+        self.simulators = Simulators(task, 8, 8)
         self.actions = np.zeros((8, 1, task.spec.action_count))
 
     def time_steps(self, name):
-        self.simulators.reset(enumerate(range(8)))
-        return [self.simulators.step(self.actions, range(8)).reward for _ in range(STEPS)]
+        self.simulators.reset(dict(enumerate(range(8))), None)
+        return [self.simulators.step(self.actions, None, np.arange(8)).reward for _ in range(STEPS)]
 
     def teardown(self, name):
         self.simulators.close()
