@@ -107,7 +107,7 @@ class DuplexDueling(Mixer):
         chosen = (q * choice).sum(-1)
         # The gradient must pass through this. Stopped here, it goes on pushing Q-values that the
         # team value no longer depends on once the importance is small, and they run away.
-        advantage = chosen - q.max(-1)
+        advantage = chosen - _greatest(q)
         return (chosen + (self.importance(choice, state) - 1) * advantage).mean(-1, keepdims=True)
 
     def importance(self, choice: Choice, state: GlobalState) -> Float[Array, "*batch N"]:
@@ -123,3 +123,12 @@ def make_mixer(name: MixerName, key: PRNGKeyArray, spec: Spec, hidden: int) -> M
     if name == "vdn":
         return Additive()
     return (Monotonic if name == "qmix" else DuplexDueling)(key, spec, hidden)
+
+
+def _greatest(q: QValues) -> Float[Array, "*batch N"]:
+    """Returns q.max(-1), with a gradient that is safe under any compiler's rounding.
+
+    JAX's own divides by the number of entries that equal the maximum. XLA may compute q twice,
+    with different rounding. Then no entry equals it, and the gradient is NaN.
+    """
+    return jnp.take_along_axis(q, q.argmax(-1, keepdims=True), -1)[..., 0]
