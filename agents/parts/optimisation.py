@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PyTree
 
 def linear_decay(initial: float, final_fraction: float, progress: Float[Array, ""]) -> Array:
     """Returns a learning rate that falls linearly to `final_fraction` of `initial` in training."""
-    return initial * (1 - (1 - final_fraction) * progress)
+    return optax.linear_schedule(initial, final_fraction * initial, transition_steps=1)(progress)
 
 
 def descend(parameters: PyTree, direction: PyTree, learning_rate: Array) -> PyTree:

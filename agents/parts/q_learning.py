@@ -127,8 +127,8 @@ class QLearner(SwarmLearner[QState]):
         self, key: PRNGKeyArray, state: QState, memory: None, obs: Obs
     ) -> tuple[None, Array, None]:
         q = state.model.network(obs)
-        left = jnp.maximum(1 - state.clock.progress / self.exploration, 0)
-        epsilon = self.epsilon + (1 - self.epsilon) * left
+        schedule = optax.linear_schedule(1.0, self.epsilon, transition_steps=1)
+        epsilon = schedule(state.clock.progress / self.exploration)
         probability = (1 - epsilon) * self.target_policy(q) + epsilon / q.shape[-1]
         draw = jax.random.uniform(key, (len(q), 1))
         return None, (probability.cumsum(-1)[:, :-1] <= draw).sum(-1), None

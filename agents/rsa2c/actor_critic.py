@@ -7,6 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -177,11 +178,14 @@ class KernelActorCritic(ControlLearner[KernelState]):
             return actor.plus(
                 self.actor_rate * projected_gradient(features, fitted * noise / deviation)
             )
-        kl = self.first_kl * (self.last_kl / self.first_kl) ** progress
+        decay = self.last_kl / self.first_kl
+        kl = optax.exponential_decay(self.first_kl, transition_steps=1, decay_rate=decay)(progress)
         return actor.plus(deviation * kl_step(change, kl) * natural)
 
     def _deviation(self, progress: Float[Array, ""]) -> Float[Array, ""]:
-        return jnp.sqrt(self.first_variance + progress * (self.last_variance - self.first_variance))
+        """Returns the standard deviation of exploration, whose variance changes linearly."""
+        schedule = optax.linear_schedule(self.first_variance, self.last_variance, 1)
+        return jnp.sqrt(schedule(progress))
 
 
 def flatten_batch(values: Array) -> Array:
