@@ -1,6 +1,6 @@
 """DeepSets (Zaheer et al., 2017) in VDN: SKARL's pooling without the kernels."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ from shiftbench.suite.core.spaces import Obs, Spec
 
 
 class PooledQ(QNetwork):
+    """Computes Q-values from an agent's own features and its neighbours' mean embedding."""
+
     encoder: Mlp
     head: Mlp
 
@@ -23,21 +25,14 @@ class PooledQ(QNetwork):
 
 
 class DeepSets(QLearner):
-    """Values depend on the mean of a learned embedding of the neighbours."""
+    """DeepSets Q-learning: values depend on the mean of the neighbours' learned embeddings."""
+
+    defaults_file: ClassVar[str] = "deepsets.toml"
 
     latent: PositiveInt = 8
     """The width of a neighbour's embedding."""
     encoder_hidden: PositiveInt = 16
     """The width of the embedding network's two hidden layers."""
-
-    swarm_defaults: ClassVar[dict[str, Any]] = {
-        "hidden": 64,
-        "learning_rate": 0.005,
-        "gamma": 0.95,
-        "td_lambda": 0.3,
-        "batch": 16,
-        "window": 4,
-    }
 
     def make_model(self, key: PRNGKeyArray, spec: Spec) -> Model:
         encoder_key, head_key = jax.random.split(key)

@@ -1,4 +1,4 @@
-"""Mixers: a team's value from its agents' values. They are used in training only.
+"""Mixers compute a team's value from its agents' values. They are used in training only.
 
 Team values and team rewards are means over agents, not sums. That is the same objective, and
 keeps one learning rate right at every N.
@@ -18,7 +18,7 @@ from shiftbench.suite.core.spaces import Spec
 MixerName: TypeAlias = Literal["vdn", "qmix", "qplex"]
 QValues: TypeAlias = Float[Array, "*batch N A"]
 Choice: TypeAlias = Float[Array, "*batch N A"]
-"""One-hot actions, or probabilities over them."""
+"""Each agent's one-hot action, or its probabilities over actions."""
 GlobalState: TypeAlias = Float[Array, "*batch S"]
 
 _EMBEDDING = 32
@@ -26,17 +26,19 @@ _HEADS = 4
 
 
 class Mixer(eqx.Module):
+    """Combines the agents' Q-values into the values that the TD loss trains."""
+
     @abstractmethod
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Float[Array, "*batch _"]:
-        """The values that are trained: one for the team, or one for each agent."""
+        """Returns the values of the chosen actions: one for the team, or one for each agent."""
 
     def reward(self, reward: Float[Array, "*batch N"]) -> Float[Array, "*batch _"]:
-        """The rewards that those values predict."""
+        """Returns the rewards that the mixer's values predict, by default the team's mean."""
         return reward.mean(-1, keepdims=True)
 
 
 class Independent(Mixer):
-    """No mixing: each agent predicts its own reward."""
+    """Independent learning, without mixing: each agent predicts its own return."""
 
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Array:
         return (q * choice).sum(-1)
@@ -46,7 +48,7 @@ class Independent(Mixer):
 
 
 class Additive(Mixer):
-    """VDN (Sunehag et al., 2017)."""
+    """VDN (Sunehag et al., 2017): the team's value is the mean of its agents' values."""
 
     def __call__(self, q: QValues, choice: Choice, state: GlobalState) -> Array:
         return (q * choice).sum(-1).mean(-1, keepdims=True)
@@ -55,7 +57,7 @@ class Additive(Mixer):
 class Monotonic(Mixer):
     """QMIX (Rashid et al., 2018): two layers whose non-negative weights depend on the state.
 
-    The weights are made around 1 / fan-in, so training starts near VDN whatever N is.
+    The weights start near 1 / fan-in, so training starts near VDN whatever N is.
     """
 
     first: Mlp
@@ -79,7 +81,7 @@ class Monotonic(Mixer):
 
 
 class DuplexDueling(Mixer):
-    """QPLEX (Wang et al., 2021).
+    """The duplex dueling mixer of QPLEX (Wang et al., 2021).
 
     Each agent's Q splits into V = max Q and A = Q - V, and is transformed by w(s) > 0 and b(s).
     Then Q_tot = sum_i Q_i + sum_i (lambda_i(s, a) - 1) A_i. The importance lambda > 0 comes from
@@ -105,10 +107,11 @@ class DuplexDueling(Mixer):
         chosen = (q * choice).sum(-1)
         # The gradient must pass through this. Stopped here, it goes on pushing Q-values that the
         # team value no longer depends on once the importance is small, and they run away.
-        advantage = chosen - q.max(-1)
+        advantage = chosen - _greatest(q)
         return (chosen + (self.importance(choice, state) - 1) * advantage).mean(-1, keepdims=True)
 
     def importance(self, choice: Choice, state: GlobalState) -> Float[Array, "*batch N"]:
+        """Returns lambda_i(s, a), the positive weight of each agent's advantage."""
         joint = jnp.concatenate([state, jax.lax.collapse(choice, -2)], -1)
         gates = jax.nn.sigmoid(self.action_gates(joint)) * jax.nn.sigmoid(self.agent_gates(state))
         keys = jnp.abs(1 + self.head_keys(state)) + 1e-6
@@ -116,6 +119,16 @@ class DuplexDueling(Mixer):
 
 
 def make_mixer(name: MixerName, key: PRNGKeyArray, spec: Spec, hidden: int) -> Mixer:
+    """Returns a new mixer of the named algorithm, with hypernetworks of width `hidden`."""
     if name == "vdn":
         return Additive()
     return (Monotonic if name == "qmix" else DuplexDueling)(key, spec, hidden)
+
+
+def _greatest(q: QValues) -> Float[Array, "*batch N"]:
+    """Returns q.max(-1), with a gradient that is safe under any compiler's rounding.
+
+    JAX's own divides by the number of entries that equal the maximum. XLA may compute q twice,
+    with different rounding. Then no entry equals it, and the gradient is NaN.
+    """
+    return jnp.take_along_axis(q, q.argmax(-1, keepdims=True), -1)[..., 0]

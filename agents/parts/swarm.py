@@ -1,14 +1,17 @@
-"""What the learners of swarms share."""
+"""The base class of the learners for swarms."""
 
 from pydantic import PositiveInt
 
-from shiftbench.suite.core.agent import Learner, State
+from shiftbench.agents.parts.tuned import TunedLearner
+from shiftbench.suite.core.agent import State
 from shiftbench.suite.core.spaces import Spec
 
 
-class SwarmLearner(Learner[State]):
+class SwarmLearner(TunedLearner[State]):
+    """A learner for many agents with discrete actions, which collects whole episodes."""
+
     envs: PositiveInt = 16
-    """Episodes collected in an iteration."""
+    """The number of parallel environments, each of which plays one episode in an iteration."""
 
     def misfit(self, spec: Spec) -> str | None:
         return None if spec.discrete else "it needs discrete actions"

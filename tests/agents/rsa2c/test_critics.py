@@ -1,9 +1,8 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shiftbench.agents.parts.kernel_critics import compatible_critic, kl_step
+from shiftbench.agents.rsa2c.critics import compatible_critic, kl_step
 
 
 @pytest.mark.parametrize(("actions", "samples", "tolerance"), [(1, 50, 1e-4), (3, 100_000, 0.02)])
@@ -17,11 +16,10 @@ def test_the_compatible_critic_is_the_natural_gradient(actions, samples, toleran
     def log_probability(weights, feature, action):
         return jax.scipy.stats.norm.logpdf(action, feature @ weights).sum()
 
-    scores = jax.vmap(jax.grad(log_probability), (None, 0, 0))(
-        jnp.zeros((4, actions)), features, noise
-    ).reshape(samples, -1)
+    score = jax.jit(jax.vmap(jax.grad(log_probability), (None, 0, 0)))
+    scores = np.asarray(score(np.zeros((4, actions)), features, noise)).reshape(samples, -1)
     expected = np.linalg.solve(scores.T @ scores, advantage @ scores).reshape(4, actions)
-    found = compatible_critic(features, noise, advantage, ridge=0)
+    found = jax.jit(compatible_critic)(features, noise, advantage, ridge=0)
     np.testing.assert_allclose(found, expected, atol=tolerance)
 
 
