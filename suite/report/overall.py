@@ -32,7 +32,7 @@ class Contest:
     @cached_property
     def ranked(self) -> dict[str, tuple[float, float]]:
         """Each agent's IQM and its margin, best first, but those with a failed seed last."""
-        found = {name: iqm_interval(scores) for name, scores in self.scores.items()}
+        found = {name: iqm_interval(scores) for name, scores in sorted(self.scores.items())}
         return dict(sorted(found.items(), key=lambda x: (self._failed(x[0]) > 0, -x[1][0])))
 
     def table(self) -> Table:
@@ -81,7 +81,8 @@ def contests(boards: list[Board]) -> list[Contest]:
     offered = dict.fromkeys(tuple(groups) for groups in entered.values() if len(groups) > 1)
     candidates = [_contest(tasks, entered) for tasks in offered]
     found: list[Contest] = []
-    for contest in sorted(candidates, key=lambda c: len(c.tasks) * len(c.entrants), reverse=True):
+    candidates.sort(key=lambda each: (-len(each.tasks) * len(each.entrants), sorted(each.tasks)))
+    for contest in candidates:
         new = set(contest.entrants).difference(*(earlier.entrants for earlier in found))
         if any(len(entered[name]) == len(contest.tasks) for name in new):
             found.append(contest)

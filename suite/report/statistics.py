@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     @staticmethod
     def of(seeds: np.ndarray) -> "Sample":
         """Along the last axis."""
-        count = seeds.shape[-1]
+        seeds, count = np.sort(seeds), seeds.shape[-1]  # sorted, so that sums round alike
         return Sample(seeds.mean(-1), seeds.std(-1, ddof=1) if count > 1 else np.nan, count)
 
 
@@ -104,13 +104,14 @@ def iqm_interval(tasks: Sequence[np.ndarray]) -> tuple[float, float]:
 
     Percentiles of a plain bootstrap cover only about 80% at 5 seeds. This one draws n - 1 of a
     task's n seeds, which makes its variance unbiased, and takes Student's quantile for the task
-    with the fewest.
+    with the fewest. The order of the tasks and of their seeds does not change the result.
     """
+    tasks = sorted(map(np.sort, tasks), key=tuple)
     estimate, fewest = interquartile_mean(*pooled(tasks)), min(map(len, tasks))
     if fewest < FEWEST_SEEDS:
         return estimate, np.nan
     random = np.random.default_rng(0)
-    drawn = [random.choice(np.sort(seeds), (RESAMPLES, len(seeds) - 1)) for seeds in tasks]
+    drawn = [random.choice(seeds, (RESAMPLES, len(seeds) - 1)) for seeds in tasks]
     _, weights = pooled([each[0] for each in drawn])
     error = interquartile_mean(np.concatenate(drawn, 1), weights).std(ddof=1)
     return estimate, stdtrit(fewest - 1, 0.975) * error
@@ -119,7 +120,7 @@ def iqm_interval(tasks: Sequence[np.ndarray]) -> tuple[float, float]:
 def improvement(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> float:
     """The chance that a seed of the first beats one of the second, on a task drawn at random."""
     signs = [np.sign(a[:, None] - b).mean() for a, b in zip(first, second, strict=True)]
-    return float(1 + np.mean(signs)) / 2
+    return float(1 + np.mean(sorted(signs))) / 2
 
 
 def profile(tasks: Sequence[np.ndarray], thresholds: np.ndarray) -> np.ndarray:
