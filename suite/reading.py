@@ -13,6 +13,7 @@ from shiftbench.suite.errors import InputError, unknown, within
 from shiftbench.suite.overrides import deploy_keys, override
 from shiftbench.suite.records import EXTERNAL
 from shiftbench.suite.scenario import Choice, Scenario, ScenarioSet, TaskTable, parse_scenario
+from shiftbench.suite.text_files import read_text
 from shiftbench.suite.user_files import file_name, forget_files
 
 
@@ -104,11 +105,9 @@ def for_policy(
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         # The quoted line shows what an editor hides, such as a no-break space.
         lines = [
@@ -116,8 +115,6 @@ def read_toml(path: Path) -> dict[str, Any]:
             for n in re.findall(r"at line (\d+), column \d+\)$", str(error))
         ]
         raise InputError(": ".join([f"not valid TOML: {error}", *map(repr, lines)])) from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
 
 
 def _overridden(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,9 @@ def to_parquet(rows: pd.DataFrame) -> bytes:
     """A column has one type there, so one that mixes numbers with ranges or words becomes text."""
     mixed = [name for name, column in rows.items() if len(set(map(type, column.dropna()))) > 1]
     text = {name: rows[name].map(as_text, na_action="ignore") for name in mixed}
-    return rows.assign(**text).to_parquet(index=False)
+    table = rows.assign(**text)
+    table.attrs = {}  # pandas would store them, and they name the file that the rows came from
+    return table.to_parquet(index=False)
 
 
 FORMATS: dict[str, Callable[[Results], bytes]] = {

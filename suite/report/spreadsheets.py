@@ -4,23 +4,42 @@ import csv
 import io
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from shiftbench.suite.errors import InputError, within
 from shiftbench.suite.report.rows import LEADING, TEXT, TRAILING, arranged
+from shiftbench.suite.text_files import read_text
+
+ORIGIN = "origin"
+"""The key in `DataFrame.attrs` under which a table that was read has its Origin."""
 
 _FORMULA = r"\s*[=+\-@']"
+_DIGESTS = "config", "task_source"
+_DIGEST_LENGTH = 16
+_LIKE_A_NUMBER = r"\d+(e\d+)?"
+_REWRITTEN = r"(?i)\d[\d.,' ]*(e[+-]?\d+)?|inf(inity)?|#num!"
 _NEEDED = """task label seed status train_n episodes return variant shift split task_version
 budget""".split()  # noqa: SIM905
 _NEVER_EMPTY = "task", "label", "seed", "status", "train_n", "episodes", "split", "task_version"
+
+
+class Origin(NamedTuple):
+    """The file that a table was read from."""
+
+    path: str
+    identity: tuple[int, int]
+    """Its device and inode, which are the same under any name or link."""
 
 
 def to_csv(rows: pd.DataFrame) -> bytes:
     rows = rows.copy()
     text = rows.select_dtypes(exclude=["number", "bool"]).columns
     rows[text] = rows[text].map(_inert)
+    for name in rows.columns.intersection(_DIGESTS):
+        # A spreadsheet would round a digest that happens to look like a number.
+        rows[name] = rows[name].replace(f"^({_LIKE_A_NUMBER})$", r"'\1", regex=True)
     return rows.rename(columns=_inert).to_csv(index=False, lineterminator="\n").encode()
 
 
@@ -31,22 +50,31 @@ def _inert(cell: Any) -> Any:
 
 def read_csv(path: Path) -> pd.DataFrame:
     with within(str(path)):
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError('is not UTF-8 text; save it as "CSV UTF-8"') from None
-        except OSError as error:
-            raise InputError(f"cannot be read: {error.strerror}") from None
-        return _typed(_cells(text))
+        table, status = _typed(_cells(read_text(path))), path.stat()
+    table.attrs[ORIGIN] = Origin(str(path), (status.st_dev, status.st_ino))
+    return table
+
+
+def _header(lines: list[str]) -> tuple[int, str]:
+    """The index and the delimiter of the first line that names the most columns of an export."""
+    best, most = None, 0
+    for index, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            names = {cell.strip("\"' ") for cell in line.lower().split(delimiter)}
+            if {"task", "seed"} <= names and (count := len(names.intersection(_NEEDED))) > most:
+                best, most = (index, delimiter), count
+        if most == len(_NEEDED):
+            break
+    if best is None:
+        raise InputError("is not a table that `shiftbench export --format csv` wrote")
+    return best
 
 
 def _cells(text: str) -> pd.DataFrame:
-    """As text, indexed by line. The header is the first line that names `task` and `seed`."""
-    header = re.search(r"""(?im)^(?=.*\btask\b).*?\bseed\b["' ]*([,;\t|])""", text)
-    if not header:
-        raise InputError("is not a table that `shiftbench export --format csv` wrote")
-    body, above = io.StringIO(text[header.start() :]), text.count("\n", 0, header.start())
-    reader = csv.reader(body, delimiter=header[1], skipinitialspace=True, strict=True)
+    """The cells below the header as text, indexed by line."""
+    above, delimiter = _header(text.split("\n"))
+    body = io.StringIO(text.split("\n", above)[-1])
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         names = [name.strip().lower() for name in next(reader)]
         numbered = [(above + reader.line_num, cells) for cells in reader]
@@ -75,6 +103,9 @@ def _typed(cells: pd.DataFrame) -> pd.DataFrame:
     numeric = [name for name in cells if name in (*LEADING, *TRAILING) and name not in TEXT]
     decimal, table = _decimal_mark(cells[numeric]), {}
     for name, column in cells.items():
+        if name in _DIGESTS:
+            table[name] = _digests(cells, name)
+            continue
         numbers = _numbers(column, decimal)
         unread = column[numbers.isna() & (column != "")]
         if name in numeric and len(unread):
@@ -84,6 +115,24 @@ def _typed(cells: pd.DataFrame) -> pd.DataFrame:
             numbers = text if name in ("variant", "shift", "shifted") else text.where(text != "")
         table[name] = numbers
     return _completed(pd.DataFrame(table))
+
+
+def _digests(cells: pd.DataFrame, name: str) -> pd.Series:
+    """A column of digests, with those restored that a spreadsheet took for numbers."""
+    column = cells[name].str.removeprefix("'")
+    whole = rf"[0-9a-f]{{{_DIGEST_LENGTH}}}"
+    if name == "config" and "run" in cells:
+        of_run = cells.run.str.extract(rf"-({whole})-seed\d+$", expand=False)
+        column = column.mask(column.str.fullmatch(_REWRITTEN) & of_run.notna(), of_run)
+    # Spreadsheets keep 15 digits, so one that lost only its leading zeros is still exact.
+    column = column.mask(column.str.fullmatch(r"\d{10,15}"), column.str.zfill(_DIGEST_LENGTH))
+    lost = column.str.fullmatch(_REWRITTEN) & ~column.str.fullmatch(rf"{whole}|\d+")
+    for line, value in column[lost].items():
+        raise InputError(
+            f"line {line}: {name} = {value!r}: a spreadsheet made a number of this digest; "
+            "export the table again"
+        )
+    return column
 
 
 def _decimal_mark(cells: pd.DataFrame) -> str:
@@ -116,6 +165,6 @@ def _completed(table: pd.DataFrame) -> pd.DataFrame:
     spare["shifted"] = table["shift"].str.replace(r"=\S*", "", regex=True)
     table = table.assign(**{name: value for name, value in spare.items() if name not in table})
     try:
-        return arranged(table.fillna({"config": "", "run": ""})).reset_index(drop=True)
+        return arranged(table.fillna({"run": ""})).reset_index(drop=True)
     except (TypeError, ValueError):
         raise InputError("has a count, such as a budget, that is not a whole number") from None

@@ -12,7 +12,9 @@ import pytest
 
 import shiftbench
 from shiftbench import InputError
+from shiftbench.suite.reading import read_toml
 from shiftbench.suite.report.export import FORMATS
+from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.report.terminal import print_leaderboard
 
 FIXTURE = Path(__file__).parents[1] / "formats" / "1"
@@ -47,6 +49,8 @@ def european(cell):
         lambda text: resaved(text, above="\ufeff", below=",,,\r\n\r\n"),
         lambda text: resaved(text, ";", european, above="sep=;\r\n"),
         lambda text: resaved(text, "\t", above="Baseline of May\n\n"),
+        lambda text: resaved(text, above="Returns by task and seed, May\n"),
+        lambda text: resaved(text, ";", above="task, seed, return: the baseline\n"),
         lambda text: resaved(text, cell=lambda cell: GROUPED.get(cell, cell)),
     ],
 )
@@ -60,7 +64,7 @@ def test_a_csv_reads_back_however_a_spreadsheet_saved_it(awkward, save, tmp_path
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda data: data.decode().encode("utf-16"), "CSV UTF-8"),
+        (lambda data: data.decode().encode("cp1252", "replace"), "save it as UTF-8"),
         (lambda data: data.replace(b"0.125", b"12 Jan"), "line 3: return = '12 Jan'"),
         (lambda data: data.replace(b"budget", b"steps"), "one column 'budget'"),
         (lambda data: data[:-70], "line 22"),
@@ -73,6 +77,57 @@ def test_a_spoilt_csv_is_refused_with_its_cause(awkward, spoil, message, tmp_pat
     (tmp_path / "base.csv").write_bytes(spoil(FORMATS["csv"](awkward)))
     with pytest.raises(InputError, match=message):
         shiftbench.load(tmp_path / "base.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_files_with_a_byte_order_mark_read_as_those_without(awkward, encoding, tmp_path):
+    def saved(name, text):
+        (tmp_path / name).write_bytes(f"\ufeff{text}".replace("\n", "\r\n").encode(encoding))
+        return tmp_path / name
+
+    rows = shiftbench.load(saved("base.csv", FORMATS["csv"](awkward).decode())).rows
+    pd.testing.assert_frame_equal(rows[["label", "return"]], awkward.rows[["label", "return"]])
+    assert read_toml(saved("study.toml", 'label = "né"\n')) == {"label": "né"}
+
+
+@pytest.mark.parametrize(
+    ("digest", "rewritten"),
+    [
+        ("1234567890123456", "1.23457E+15"),
+        ("1234567890123456", "1234567890123450"),
+        ("0034567890123456", "34567890123456"),
+        ("12345678901234e5", "1,23457E+18"),
+        ("1234567e89012345", "#NUM!"),
+    ],
+)
+def test_a_digest_that_a_spreadsheet_made_a_number_is_restored(
+    made_up, digest, rewritten, tmp_path
+):
+    """The run's name holds the digest too."""
+    rows = made_up(("a", [1, 2], {"config": digest})).rows
+    text = to_csv(rows.assign(run=[f"target-a-{digest}-seed{seed}" for seed in (0, 1)])).decode()
+    assert text.count(f",'{digest},") == 2
+    (tmp_path / "base.csv").write_text(text.replace(f"'{digest}", f'"{rewritten}"', 1))
+    assert shiftbench.load(tmp_path / "base.csv").rows.config.tolist() == [digest] * 2
+
+
+def test_a_digest_that_cannot_be_restored_is_refused(made_up, tmp_path):
+    text = FORMATS["csv"](made_up(("a", [1, 2]))).decode()
+    (tmp_path / "base.csv").write_text(text.replace("aaaaaa", "1.23457E+15", 1))
+    with pytest.raises(InputError, match=r"line 2: config .* a spreadsheet made a number"):
+        shiftbench.load(tmp_path / "base.csv")
+
+
+def test_the_terminal_and_latex_give_the_same_intervals_in_any_order_of_rows(made_up, capsys):
+    """`run` returns rows in the scenario's order, and `load` in alphabetical order."""
+    random = np.random.default_rng(0)
+    tasks = "target", "line", "move"
+    lines = [(label, random.uniform(1, 9, 5), {"task": task}) for label in "ab" for task in tasks]
+    print_leaderboard(made_up(*lines))
+    latex = FORMATS["latex"](made_up(*lines[::-1])).decode().replace(r"$\pm$", "±")
+    printed, typeset = (re.findall(r"[\d.]+ ± [\d.]+", t) for t in (capsys.readouterr().out, latex))
+    assert len(printed) > len(lines)
+    assert set(printed) == set(typeset)
 
 
 def test_a_folder_and_its_export_count_once(tmp_path):
