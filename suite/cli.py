@@ -12,14 +12,26 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperGroup
 
 import shiftbench
 from shiftbench.suite.errors import InputError
 from shiftbench.suite.overrides import parse_assignment
+from shiftbench.suite.standard_streams import guarded_streams
+
+
+class _Commands(TyperGroup):
+    """Guards stdout and stderr around every command, and around `--help`."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with guarded_streams():
+            return super().main(*args, **kwargs)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Does an RL agent still work when deployment differs from training, and at what cost?",
-    epilog="Exit status: 0 done, 1 a run failed or the gate tripped, 2 bad input.",
+    epilog="Exit status: 0 done, 1 a run failed or the gate tripped, 2 bad input or a full disk.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -134,10 +146,12 @@ def export(
 
         convert = exporter(kind, to_file=out is not None)
         content = convert(shiftbench.load(*sources))
-        if out is None:
-            sys.stdout.buffer.write(content)
-        else:
+        if out is not None:
             save(out, content)
+        elif sys.__stdout__ is None:
+            raise InputError("stdout is closed; name a file with --out")
+        else:
+            sys.stdout.buffer.write(content)
 
 
 @app.command()
@@ -151,16 +165,21 @@ def check(
     ] = 0.02,
     runtime: Annotated[bool, _option("--runtime", None, "Also gate on training time.")] = False,
     partial: Annotated[bool, _option("--partial", None, "Let baseline rows be missing.")] = False,
+    allow_new: Annotated[
+        bool, _option("--allow-new", None, "Let rows that the baseline lacks go uncompared.")
+    ] = False,
     out: Annotated[
         Path | None, _option("--out", "FOLDER", "For check.md and check.xml. [default: DIR/report]")
     ] = None,
 ) -> None:
-    """Exit with 1 if the results are worse than a baseline's."""
+    """Exit with 1 if the results are worse than a baseline's, or cannot be compared with it."""
     with _as_command():
         from shiftbench.suite.report.gate_output import summary, write_verdict
 
         results, base = shiftbench.load(*sources), shiftbench.load(baseline)
-        verdict = shiftbench.check(results, base, tolerance, runtime=runtime, partial=partial)
+        verdict = shiftbench.check(
+            results, base, tolerance, runtime=runtime, partial=partial, allow_new=allow_new
+        )
         print(summary(verdict))
         write_verdict(verdict, out or (sources[0] / "report" if sources[0].is_dir() else Path()))
     raise typer.Exit(0 if verdict.passed else 1)

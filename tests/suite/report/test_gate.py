@@ -1,4 +1,7 @@
-"""The gate's rules, and its error rates by simulation. `-s` prints those in docs/ci.md."""
+"""The gate's rules, and its error rates by simulation. `-s` prints those in docs/ci.md.
+
+The rows are made up, so whether they got worse is known by construction.
+"""
 
 from xml.etree import ElementTree
 
@@ -29,6 +32,10 @@ def faults(verdict):
         (9 + NOISE, {"success": 0.7 + NOISE / 10}, "success went"),
         (9 + NOISE, {"train_flops": 1.1e9}, "train_flops rose from 1G to 1.1G"),
         (9 + NOISE, {"act_flops": 11.0}, "act_flops rose"),
+        ([9, 9, 9, 9, 0], {}, "return of seed 4 is 0.000"),
+        ([9, 9, 9, 9, 5], {}, "return of seed 4 is 5.000"),
+        ([20, 20, 20, 20, 0], {}, "return of seed 4 is 0.000"),
+        ([9, 9, 9, 7, 7], {}, "return went from 9.000 to 8.200"),
         ([9, 9, np.nan, 9, 9], {"error": "boom"}, "seed 2 failed: boom"),
         *(
             (9 + NOISE, other, "missing")
@@ -71,7 +78,65 @@ def test_a_partial_check_must_still_compare_something(made_up):
     base = made_up(("a", NOISE), ("b", NOISE))
     assert shiftbench.check(made_up(("a", NOISE)), base, partial=True).passed
     with pytest.raises(InputError, match="nothing can be checked"):
-        shiftbench.check(made_up(("c", NOISE)), base, partial=True)
+        shiftbench.check(made_up(("c", NOISE)), base, partial=True, allow_new=True)
+
+
+def test_a_baseline_too_noisy_to_show_a_fall_passes_only_its_own_seeds(made_up):
+    """`random` scores 0, which is within one standard deviation of the baseline's mean."""
+    noisy = np.array([1.0, 9, -3, 8, 3])
+    base = made_up(("a", noisy))
+    for returns in np.zeros(5), noisy[::-1]:
+        (fault,) = faults(shiftbench.check(made_up(("a", returns, {"config": "new"})), base))
+        assert "too noisy to catch a fall to random's return" in fault
+    repeated = shiftbench.check(made_up(("a", noisy, {"config": "new"})), base)
+    assert repeated.passed
+    assert "too noisy" in summary(repeated)
+
+
+@pytest.mark.parametrize("allow_new", [False, True])
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"label": "b"}, "lacks this label"),
+        ({"budget": 200}, "differs in budget"),
+        ({"task_version": 2}, "differs in task version"),
+        ({"task_source": "new"}, "the task's source differs"),
+        ({"shift": "obs_bias=1"}, "lacks this condition"),
+        ({"episodes": 9}, "the baseline has 8 episodes"),
+    ],
+)
+def test_rows_without_a_match_are_not_compared(made_up, other, reason, allow_new, tmp_path):
+    old = {"task_source": "old"}
+    base = made_up(("a", 9 + NOISE, old), ("fine", NOISE))
+    results = made_up(("a", 9 + NOISE, old | other), ("fine", NOISE))
+    verdict = shiftbench.check(results, base, partial=True, allow_new=allow_new)
+    assert (verdict.passed, verdict.compared, verdict.not_compared) == (allow_new, 1, 1)
+    assert [case.result for case in verdict.cases] == ["not compared", "passes"]
+    (line,) = (line for line in summary(verdict).splitlines() if line.startswith("NOT COMPARED"))
+    assert reason in line
+
+    write_verdict(verdict, tmp_path)
+    assert "| not compared |" in (tmp_path / "check.md").read_text()
+    (outcome,), fine = ElementTree.parse(tmp_path / "check.xml").findall(".//testcase")
+    assert (outcome.tag, len(fine)) == ("skipped" if allow_new else "failure", 0)
+    assert outcome.get("message").startswith("not compared")
+
+
+@pytest.mark.parametrize("unknown", [{}, {"task_source": ""}, {"task_source": None}])
+def test_an_unknown_task_source_matches_any(made_up, unknown):
+    sides = made_up(("a", NOISE, unknown)), made_up(("a", NOISE, {"task_source": "some"}))
+    assert shiftbench.check(*sides).passed
+    assert shiftbench.check(*sides[::-1]).passed
+
+
+def test_the_seeds_of_two_configurations_are_never_pooled(made_up):
+    """Pooled, the mean would drop by 0.16, which the tolerance of 0.18 lets pass."""
+    returns, configs = 9 + NOISE / 10, ["broken"] * 2 + ["aaaaaa"] * 3
+    mixed = made_up(("a", returns - [0.4, 0.4, 0, 0, 0], {"config": configs}))
+    results = {c.label: c.result for c in shiftbench.check(mixed, made_up(("a", returns))).cases}
+    assert results == {"a #broken": "fails", "a #aaaaaa": "passes"}
+    with pytest.raises(InputError, match="the baseline has several configurations"):
+        shiftbench.check(made_up(("a", returns, {"config": "third"})), mixed)
 
 
 def test_the_written_verdict_keeps_labels_as_text(made_up, tmp_path):
