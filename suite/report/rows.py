@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from shiftbench.suite.core.settings import Settings, describe
-from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
+from shiftbench.suite.report.columns import LEADING, TRAILING, arranged
 from shiftbench.suite.report.commands import command
 from shiftbench.suite.report.identities import config_id
 from shiftbench.suite.report.normalisation import reference_columns
@@ -17,8 +17,6 @@ from shiftbench.suite.report.settings import to_cell
 from shiftbench.suite.store import references
 from shiftbench.suite.store.folder import Folder, read_record
 from shiftbench.suite.store.records import Condition, Deployment, Entry, Failure, References, Run
-
-__all__ = ["LEADING", "TEXT", "TRAILING", "arranged", "build_rows", "machines"]
 
 Outcomes = list[tuple[Condition, Deployment | Failure]]
 

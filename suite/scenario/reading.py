@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftbench.suite.core.errors import InputError, unknown, within
+from shiftbench.suite.core.text_files import read_text
 from shiftbench.suite.plugins.catalogue import builtin_scenarios, canonical
 from shiftbench.suite.plugins.user_files import file_name, forget_files
 from shiftbench.suite.scenario.overrides import deploy_keys, override
@@ -110,11 +111,9 @@ def for_policy(
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         # The quoted line shows what an editor hides, such as a no-break space.
         lines = [
@@ -122,8 +121,6 @@ def read_toml(path: Path) -> dict[str, Any]:
             for n in re.findall(r"at line (\d+), column \d+\)$", str(error))
         ]
         raise InputError(": ".join([f"not valid TOML: {error}", *map(repr, lines)])) from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
 
 
 def _overridden(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
