@@ -173,7 +173,7 @@ def check(
 ) -> None:
     """Exit with 1 if the results are worse than a baseline's, or cannot be compared with it."""
     with _as_command():
-        from shiftbench.suite.report.gate_output import summary, write_verdict
+        from shiftbench.suite.report.gate.output import summary, write_verdict
 
         results, base = shiftbench.load(*sources), shiftbench.load(baseline)
         verdict = shiftbench.check(

@@ -21,7 +21,7 @@ from .suite.core.task import Scales as Scales
 from .suite.core.task import Sketch as Sketch
 from .suite.core.task import Task as Task
 from .suite.plugins.catalogue import make_task as make_task
-from .suite.report.gate import check as check
+from .suite.report.gate.verdict import check as check
 from .suite.report.loading import load as load
 from .suite.report.publishing import write_report as write_report
 from .suite.report.results import Results as Results

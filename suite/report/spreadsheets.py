@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from shiftbench.suite.core.errors import InputError, within
-from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
 from shiftbench.suite.core.text_files import read_text
+from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
 
 ORIGIN = "origin"
 """The key in `DataFrame.attrs` under which a table that was read has its Origin."""

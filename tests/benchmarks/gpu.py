@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import shiftbench
-from shiftbench.suite.report.gate_output import summary
+from shiftbench.suite.report.gate.output import summary
 from shiftbench.suite.runs.devices import Devices
 
 from .peers import referee

@@ -8,9 +8,9 @@ import numpy as np
 
 from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.quantities import compact
-from shiftbench.suite.report.gate_matching import Group, Match, Pair, match, require_apart
-from shiftbench.suite.report.gate_scores import Comparison, Sensitivity
-from shiftbench.suite.report.gate_statistics import Drop
+from shiftbench.suite.report.gate.matching import Group, Match, Pair, match, require_apart
+from shiftbench.suite.report.gate.scores import Comparison, Sensitivity
+from shiftbench.suite.report.gate.statistics import Drop
 from shiftbench.suite.report.results import Results
 
 FALSE_ALARMS = 0.036

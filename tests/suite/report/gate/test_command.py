@@ -15,7 +15,7 @@ from shiftbench import InputError
 from shiftbench.suite.cli import app
 from shiftbench.suite.report.spreadsheets import to_csv
 
-TESTS = Path(__file__).parents[2]
+TESTS = Path(__file__).parents[3]
 FOLDER = TESTS / "suite/formats/1"
 BASELINE = TESTS / "gate/baseline.csv"
 

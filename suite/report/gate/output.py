@@ -8,9 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from shiftbench.suite.store.folder import write_atomically
-from shiftbench.suite.report.gate import Case, Verdict
-from shiftbench.suite.report.gate_statistics import POWER
+from shiftbench.suite.report.gate.statistics import POWER
+from shiftbench.suite.report.gate.verdict import Case, Verdict
 from shiftbench.suite.report.markdown import escape, markdown_table
 from shiftbench.suite.report.tables import Cell, Table
 from shiftbench.suite.store.folder import write_atomically

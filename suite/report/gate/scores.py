@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shiftbench.suite.report.gate_matching import Pair, Row, Seeds
-from shiftbench.suite.report.gate_statistics import COLLAPSE_LEVEL, Limits
+from shiftbench.suite.report.gate.matching import Pair, Row, Seeds
+from shiftbench.suite.report.gate.statistics import COLLAPSE_LEVEL, Limits
 from shiftbench.suite.report.tables import number
 
 SIGNS = {"return": 1, "success": 1, "collisions": -1}

@@ -10,7 +10,7 @@ import pytest
 
 import shiftbench
 from shiftbench import InputError, Results
-from shiftbench.suite.report.gate_output import summary, write_verdict
+from shiftbench.suite.report.gate.output import summary, write_verdict
 
 NOISE = np.array([-0.2, -0.1, 0, 0.1, 0.2])
 COSTS = {"train_flops": 1e9, "act_flops": 10.0, "train_seconds": 10 + NOISE}

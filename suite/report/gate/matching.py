@@ -135,7 +135,9 @@ def match(results: pd.DataFrame, baseline: pd.DataFrame, partial: bool) -> list[
 
 
 def _groups(rows: pd.DataFrame) -> list[Group]:
-    digests = rows.reindex(columns=["config", "task_source", "shift_source"]).astype(object).fillna("")
+    digests = (
+        rows.reindex(columns=["config", "task_source", "shift_source"]).astype(object).fillna("")
+    )
     keys = [*Setting._fields, "config", "task_source", *Row._fields]
     derived = {**digests, "budget": rows.budget.fillna(0), "machine": machines(rows)}
     rows = rows.filter([*keys, *_COLUMNS]).assign(**derived)

@@ -1,0 +1,1 @@
+"""The CI gate, which holds results to a baseline."""
