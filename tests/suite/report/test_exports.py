@@ -12,10 +12,10 @@ import pytest
 
 import shiftbench
 from shiftbench import InputError
-from shiftbench.suite.reading import read_toml
 from shiftbench.suite.report.export import FORMATS
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.report.terminal import print_leaderboard
+from shiftbench.suite.scenario.reading import read_toml
 
 FIXTURE = Path(__file__).parents[1] / "formats" / "1"
 LABELS = ["=1+1", "'quoted", "né, <i>λ</i> 日本 ǭ", r"[x] 50% $_{^}# & \input~", "NA", "*a*|b", '"']
