@@ -14,7 +14,7 @@ from shiftbench.suite.scenario.planning import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")])
-LONG_STUDIES = {"README.md", "scenarios.md", "your-own.md"}
+LONG_STUDIES = {"README.md", "leaderboard.md", "scenarios.md", "your-own.md"}
 
 
 def blocks(page, language):
@@ -39,11 +39,12 @@ def test_scenarios_are_valid(text, scenario, tmp_path):
 
 @pytest.mark.xdist_group("command line")
 @pytest.mark.parametrize("code", examples("python"))
-def test_python_runs(code, tmp_path, monkeypatch):
+def test_python_runs(code, tmp_path, monkeypatch, without_workers):
     monkeypatch.chdir(tmp_path)
     exec(code, {})
 
 
+@pytest.mark.xdist_group("command line")
 @pytest.mark.parametrize(
     "page",
     [
@@ -51,7 +52,7 @@ def test_python_runs(code, tmp_path, monkeypatch):
         for page in filter(commands, PAGES)
     ],
 )
-def test_commands_run_as_typed(page, tmp_path, monkeypatch):
+def test_commands_run_as_typed(page, tmp_path, monkeypatch, without_workers):
     """study.toml is the page's own scenario, if it has one."""
     monkeypatch.chdir(tmp_path)
     for name in ("examples", "examples/my_agent.py"):

@@ -1,13 +1,9 @@
-"""The fixed columns of the table of rows, with their order and types."""
+"""Puts the columns of the table of rows in order, and gives them their types."""
 
 import pandas as pd
 
-LEADING = """task agent label seed status train_n deploy_n obs_noise_var episodes return success
-collisions train_steps train_seconds compile_seconds train_flops act_flops act_seconds""".split()  # noqa: SIM905
-TRAILING = """normalised worst_tenth clean_score ranked_by normalised_by floor_score scripted_score
-top_score zero_return random_return top_return top_is top_source task_options variant shift shifted
-split task_version task_source shift_source budget simulator_flops deploy_seconds
-deploy_compile_seconds device jaxlib config run error command""".split()  # noqa: SIM905
+from shiftbench.suite.store.column_names import LEADING, TRAILING
+
 TEXT = """task agent label status ranked_by normalised_by top_is top_source task_options variant
 shift shifted split task_source shift_source device jaxlib config run error
 command""".split()  # noqa: SIM905

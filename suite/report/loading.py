@@ -27,9 +27,7 @@ def load(*sources: str | Path) -> Results:
     published = [read_csv(path) for path in paths if path == PUBLISHED]
     found = []
     for folder in (Folder(path) for path in paths if not path.is_file()):
-        if not folder.exists:
-            problem = "holds no results" if folder.path.is_dir() else "is not a folder or a file"
-            raise InputError(f"{folder.path} {problem}")
+        folder.require_results()
         found += [(folder, entry) for entry in folder.entries()]
     if not (found or tables or published):
         raise InputError(f"there are no results yet in {', '.join(map(str, paths))}")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from shiftbench.suite.core.settings import describe
-from shiftbench.suite.report.columns import LEADING
 from shiftbench.suite.report.settings import from_cell
 from shiftbench.suite.store import references
+from shiftbench.suite.store.column_names import LEADING
 from shiftbench.suite.store.records import EXTERNAL
 
 _SETTING = ["task", "task_version", "variant", "train_n"]

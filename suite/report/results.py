@@ -16,7 +16,8 @@ from shiftbench.suite.report.leaderboard import Leaderboard
 from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.normalisation import normalise
 from shiftbench.suite.report.rows import build_rows
-from shiftbench.suite.store.folder import Folder, RunFolder, read_arrays, read_record
+from shiftbench.suite.store.choosing import Entries, choose_run
+from shiftbench.suite.store.folder import RunFolder, read_arrays, read_record
 from shiftbench.suite.store.records import Deployment, Entry, Run
 
 _RUN_KEYS = ["task", "agent", "label", "seed", "train_n", "run"]
@@ -37,7 +38,7 @@ _ROW_KEYS = [
 class Results:
     """Results as tables, which are read on first use. docs/results.md defines their columns."""
 
-    entries: list[tuple[Folder, Entry]]
+    entries: Entries
     tables: list[pd.DataFrame] = field(default_factory=list)
     """Exported rows, which have no episodes, curves or policies."""
     published: list[pd.DataFrame] = field(default_factory=list)
@@ -130,23 +131,13 @@ class Results:
 
     def find(self, **columns: Any) -> tuple[RunFolder, Entry]:
         """The one run whose rows have these values."""
-        return self.choose(columns, any_seed=False)
+        return choose_run(self.entries_with(columns), columns)
 
-    def choose(self, columns: dict[str, Any], any_seed: bool) -> tuple[RunFolder, Entry]:
-        """The one run whose rows have these values. With `any_seed`, the lowest finished seed's."""
+    def entries_with(self, columns: dict[str, Any]) -> Entries:
+        """The entries of the runs that have a row with these values."""
         require_known(columns, self.rows.columns)
         rows = self.rows
         for name, value in columns.items():
             rows = rows[rows[name] == value]
-        if any_seed and len(rows):
-            finished = rows[rows.status == "ok"] if (rows.status == "ok").any() else rows
-            rows = finished[finished.seed == finished.groupby("config").seed.transform("min")]
         runs = set(rows.run)
-        found = {e.run: (f.run(e), e) for f, e in self.entries if e.run in runs}
-        if not found:
-            raise InputError(f"no run has {columns}")
-        if len(found) > 1:
-            differ = [key for key in [*_RUN_KEYS, "variant"] if rows[key].nunique() > 1]
-            example = f"{differ[0]}={rows[differ[0]].iloc[0]}"
-            raise InputError(f"{len(found)} runs match; choose by {', '.join(differ)}: {example}")
-        return next(iter(found.values()))
+        return [(folder, entry) for folder, entry in self.entries if entry.run in runs]

@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from shiftbench.suite.core.settings import Settings, describe
-from shiftbench.suite.report.columns import LEADING, TRAILING, arranged
+from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.commands import command
 from shiftbench.suite.report.identities import config_id
 from shiftbench.suite.report.normalisation import reference_columns
 from shiftbench.suite.report.old_results import attack_used
 from shiftbench.suite.report.settings import to_cell
 from shiftbench.suite.store import references
+from shiftbench.suite.store.column_names import LEADING, TRAILING
 from shiftbench.suite.store.folder import Folder, read_record
 from shiftbench.suite.store.records import Condition, Deployment, Entry, Failure, References, Run
 
@@ -114,7 +115,7 @@ def _shared_columns(
         "seed": entry.seed,
         "train_n": entry.train_n,
         "task_options": describe({k: v for k, v in variant.items() if k in config.task_options}),
-        "variant": describe(variant),
+        "variant": entry.described_variant,
         "task_version": config.task_version,
         "task_source": config.task_source,
         "budget": config.steps,

@@ -10,7 +10,8 @@ import pandas as pd
 
 from shiftbench.suite.core.errors import InputError, within
 from shiftbench.suite.core.text_files import read_text
-from shiftbench.suite.report.columns import LEADING, TEXT, TRAILING, arranged
+from shiftbench.suite.report.columns import TEXT, arranged
+from shiftbench.suite.store.column_names import LEADING, TRAILING
 
 ORIGIN = "origin"
 """The key in `DataFrame.attrs` under which a table that was read has its Origin."""

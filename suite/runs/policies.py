@@ -17,7 +17,8 @@ from shiftbench.suite.core.settings import Settings
 from shiftbench.suite.core.spaces import Spec
 from shiftbench.suite.plugins.user_files import file_name, forget_files
 from shiftbench.suite.scenario.building import rebuild
-from shiftbench.suite.store.folder import RunFolder, read_arrays, write_arrays
+from shiftbench.suite.store.choosing import RUN_COLUMNS, choose_run
+from shiftbench.suite.store.folder import Folder, RunFolder, read_arrays, write_arrays
 from shiftbench.suite.store.records import EXTERNAL, Entry, RunConfig
 
 Code = str | Path | Sequence[str | Path]
@@ -83,9 +84,14 @@ def load_policy(folder: str | Path, /, *, code: Code = (), **columns: Any) -> Po
 def find_policy(
     folder: str | Path, code: Code, columns: Settings, any_seed: bool = False
 ) -> tuple[RunFolder, Entry]:
-    from shiftbench.suite.report.loading import load  # pandas is slow to import in a worker
+    """The chosen run, and its entry with users' files replaced by those in `code`."""
+    (source := Folder(Path(folder))).require_results()
+    entries = [(source, entry) for entry in source.entries()]
+    if columns.keys() - RUN_COLUMNS:
+        from shiftbench.suite.report.results import Results  # pandas is slow to import
 
-    run, entry = load(folder).choose(columns, any_seed)
+        entries = Results(entries).entries_with(columns)
+    run, entry = choose_run(entries, columns, any_seed)
     if entry.config.agent == EXTERNAL:
         raise InputError(f"{entry.label} was trained elsewhere, and only its scores are kept")
     if not run.trained:

@@ -15,6 +15,7 @@ from shiftbench.suite.engine.backends import backend_for
 from shiftbench.suite.plugins import catalogue
 from shiftbench.suite.scenario.schema import DeployTable
 from shiftbench.suite.shifts.selection import ShiftKeys, Shifts
+from shiftbench.suite.store.column_names import RESERVED
 from shiftbench.suite.store.records import Condition, RunConfig
 
 _TABLE_KEYS = {*DeployTable.model_fields, "name", "steps", "shifts"}
@@ -36,8 +37,8 @@ class TaskBuilder:
     def __init__(self, name: str, shifts: ShiftKeys, home: Path | None) -> None:
         self.name, self.shifts, self._home = name, shifts, home
         fields = catalogue.task_class(name, home).model_fields
-        for key in sorted(shifts.owners.keys() & _TABLE_KEYS):
-            raise InputError(f"a shift has a key {key!r}, which scenarios use for something else")
+        for key in sorted(shifts.owners.keys() & (_TABLE_KEYS | RESERVED)):
+            raise InputError(f"a shift has a key {key!r}, which shiftbench uses for something else")
         for key in sorted(fields.keys() & {*shifts.owners, *_TABLE_KEYS}):
             raise InputError(
                 f"{name} has an option {key!r}, which scenarios use for something else"
@@ -47,6 +48,8 @@ class TaskBuilder:
 
     def build(self, settings: Settings, training: bool = False) -> ShiftedTask:
         """Refuses a shift that could not act on the task in deployment, or else in `training`."""
+        for key in sorted(settings.keys() & self.options & RESERVED):
+            raise InputError(f"{self.name} has an option {key!r}, like a column; rename it")
         require_known(settings, self.keys)
         options = {key: value for key, value in settings.items() if key in self.options}
         task = catalogue.build_task(self.name, options, self._home)

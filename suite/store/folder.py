@@ -206,6 +206,11 @@ class Folder:
     def exists(self) -> bool:
         return (self.path / "entries").is_dir()
 
+    def require_results(self) -> None:
+        if not self.exists:
+            problem = "holds no results" if self.path.is_dir() else "is not a folder or a file"
+            raise InputError(f"{self.path} {problem}")
+
     def run(self, entry: Entry) -> RunFolder:
         return RunFolder(self.path.joinpath("runs", entry.run))
 

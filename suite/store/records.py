@@ -154,6 +154,11 @@ class Entry(Stored):
         return later.model_copy(update=merged)
 
     @property
+    def described_variant(self) -> str:
+        """The `variant` column. It leaves out the number of agents, which has its own."""
+        return describe({key: value for key, value in self.variant.items() if key != "n_agents"})
+
+    @property
     def setting(self) -> str:
         return f"{self.config.task} {describe(self.variant)}".strip()
 

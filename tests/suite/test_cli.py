@@ -78,7 +78,7 @@ def finished_study(tmp_path_factory):
 
 
 @pytest.fixture
-def study(finished_study, tmp_path):
+def study(finished_study, tmp_path, without_figures):
     """A copy of the finished study's folder, and a function that runs the study into it."""
     home, _ = finished_study
     out = shutil.copytree(home / "out", tmp_path / "out")
@@ -168,7 +168,9 @@ def test_new_seeds_and_conditions_change_no_other_number(study, tmp_path):
     assert exported(out, tmp_path / "fresh") == after
 
 
-def test_a_changed_configuration_replaces_the_old_run_in_tables_and_keeps_it(study):
+def test_a_changed_configuration_replaces_the_old_run_in_tables_and_keeps_it(
+    study, without_workers
+):
     out, again = study
     before = exported(out)
     assert "its configuration changed" in again("steps=2000").stderr
@@ -183,7 +185,7 @@ def test_a_new_label_trains_nothing_and_shows_once(study):
     assert [row["label"] for row in exported(out)] == ["Renamed"] * 2 + ["zero"] * 2
 
 
-def test_a_diverged_run_is_shown_as_failed_and_the_rest_go_on(study, tmp_path):
+def test_a_diverged_run_is_shown_as_failed_and_the_rest_go_on(study, tmp_path, without_workers):
     out = tmp_path / "diverged"
     result = study[1]("agents.ppo.learning_rate=1e30", out=out)
     assert result.exit_code == 1
@@ -288,7 +290,7 @@ def test_the_gate_passes_a_folder_against_its_export_and_trips_on_a_better_basel
     assert "<failure" in (out / "report/check.xml").read_text(encoding="utf-8")
 
 
-def test_a_rows_command_reproduces_it(finished_study, tmp_path, monkeypatch):
+def test_a_rows_command_reproduces_it(finished_study, tmp_path, monkeypatch, without_workers):
     monkeypatch.chdir(tmp_path)
     row = shiftbench.load(finished_study[0] / "out").rows.iloc[1]
     assert command(*shlex.split(row.command)[1:]).exit_code == 0

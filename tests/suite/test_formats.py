@@ -51,6 +51,12 @@ def test_policies_act_as_they_did_then(version):
         np.testing.assert_allclose(respond(folder, run).ravel(), outputs, rtol=1e-3, atol=1e-6)
 
 
+def test_loading_a_policy_builds_no_table(version, monkeypatch):
+    monkeypatch.setattr("shiftbench.suite.report.results.build_rows", pytest.fail)
+    policy = shiftbench.load_policy(HOME / str(version), agent="zero", task="pendulum", seed=100)
+    assert isinstance(policy, shiftbench.Policy)
+
+
 def respond(folder, run):
     """Q-values where there are any, and otherwise actions, for fixed observations."""
     policy = shiftbench.load_policy(folder, run=run)

@@ -88,6 +88,16 @@ def test_faults_in_a_file_are_named(scenario, tmp_path, name, more, added, messa
         plan(study(scenario, name, more=more))
 
 
+@pytest.mark.parametrize("option", ["seed", "budget", "flops"])
+def test_a_tasks_option_cannot_replace_a_column(scenario, tmp_path, option):
+    wider = f"class Wider(Block):\n    {option}: int = 0\n"
+    (tmp_path / "task.py").write_text((EXAMPLES / "my_task.py").read_text() + wider)
+    path = scenario('tasks = {name = "task.py:Wider"}\nagents = {name = "zero"}')
+    assert plan(path)
+    with pytest.raises(InputError, match=f"option '{option}', like a column"):
+        plan(path, {f"deploy.{option}": 1})
+
+
 def test_any_agent_goes_through_one_task_of_a_builtin_scenario(tmp_path, monkeypatch):
     write_agent(tmp_path, 1.0)
     monkeypatch.chdir(tmp_path)

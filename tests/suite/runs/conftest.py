@@ -1,13 +1,16 @@
 """The sweep that these tests disturb."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 import shiftbench
-from tests.suite.runs.sweeping import table
+from tests.suite.runs.sweeping import Pause, table
 
 SWEEP = """
 seeds = [100, 101, 102]
-steps = 200_000
+steps = 10_000
 
 [[tasks]]
 name = "pendulum"
@@ -32,3 +35,12 @@ def sweep(tmp_path_factory):
     (home / "sweep.toml").write_text(SWEEP)
     shiftbench.run(home / "sweep.toml", home / "calm")
     return home / "sweep.toml", table(home / "calm")
+
+
+@pytest.fixture
+def pause(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("pause")
+    monkeypatch.setenv("PAUSE_FOLDER", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "pausing"), prepend=os.pathsep)
+    yield (pause := Pause(folder))
+    pause.release()

@@ -1,6 +1,5 @@
 """Starts a sweep as a process, and compares what it leaves."""
 
-import os
 import subprocess
 import sys
 import time
@@ -25,19 +24,32 @@ def same(first, second):
 
 
 def start(scenario, out, *options):
-    command = [*COMMAND, "run", scenario, "--out", out, "--checkpoint-every", "0", *options]
+    command = [*COMMAND, "run", scenario, "--out", out, *options]
     return subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
     )
 
 
-def wait_for_a_write(out, process, pattern="**/*.safetensors"):
-    def files():
-        return {(entry.name, entry.inode()) for each in out.glob(pattern) for entry in scan(each)}
+class Pause:
+    """Holds one worker in the middle of a run, so that a signal finds it there on any machine."""
 
-    def scan(path):
-        return [entry for entry in os.scandir(path.parent) if entry.name == path.name]
+    def __init__(self, folder):
+        self.folder = folder
 
-    before = files()
-    while process.poll() is None and files() <= before:
-        time.sleep(0.02)
+    def arm(self):
+        (self.folder / "armed").touch()
+
+    def wait(self, *processes):
+        """The process ID of the worker that has paused."""
+        while not (paused := [*self.folder.glob("paused-*")]):
+            assert all(process.poll() is None for process in processes)
+            time.sleep(0.02)
+        return int(paused[0].name.partition("-")[2])
+
+    def release(self):
+        for path in self.folder.glob("paused-*"):
+            path.unlink()

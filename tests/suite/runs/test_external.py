@@ -9,6 +9,8 @@ import pytest
 import shiftbench
 from shiftbench import InputError
 
+pytestmark = pytest.mark.usefixtures("without_figures")
+
 
 def pump(obs):
     return 0.3 * np.sign(obs[..., 2:])
@@ -34,7 +36,7 @@ def test_a_function_scores_what_a_plain_gymnasium_loop_does(scenario, tmp_path):
     assert clean["return"] != attacked["return"]
     assert clean[["train_steps", "train_seconds", "train_flops", "act_flops"]].isna().all()
     assert clean.act_seconds > 0
-    assert attacked["shift"] == "attack=search attack_eps=2 attack_steps=1"
+    assert (attacked["shift"], attacked.attack) == ("attack_eps=2 attack_steps=1", "search")
     with pytest.raises(InputError, match="trained elsewhere"):
         shiftbench.load_policy(tmp_path)
 

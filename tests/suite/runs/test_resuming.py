@@ -20,23 +20,26 @@ from shiftbench.suite.runs.worker import RunExecutor
 from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.store.folder import Folder
-from tests.suite.runs.sweeping import same, start, table, wait_for_a_write
+from tests.suite.runs.sweeping import same, start, table
 
-pytestmark = pytest.mark.xdist_group("running")
+pytestmark = [pytest.mark.xdist_group("running"), pytest.mark.usefixtures("without_figures")]
 
 
 @pytest.mark.parametrize(("kills", "seeds"), [(3, 3), pytest.param(20, 16, marks=pytest.mark.slow)])
-def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(sweep, tmp_path, kills, seeds):
+def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(
+    sweep, pause, tmp_path, kills, seeds
+):
     scenario, calm = sweep
-    options = "--set", f"seeds={[*range(100, 100 + seeds)]}"
+    options = "--checkpoint-every", "0", "--set", f"seeds={[*range(100, 100 + seeds)]}"
     chance, out = random.Random(0), tmp_path / "out"
     if seeds > 3:
         start(scenario, tmp_path / "calm", *options).communicate()
         calm = table(tmp_path / "calm")
     for number in range(kills):
+        pause.arm()
         process = start(scenario, out, *options)
         if number % 5 < 4:
-            wait_for_a_write(out, process)
+            pause.wait(process)
         time.sleep(chance.uniform(0, 0.3 if number % 5 < 4 else 4))
         kill, sent = [
             (os.killpg, signal.SIGKILL),
@@ -46,6 +49,8 @@ def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(sweep, tmp_path,
         kill(process.pid, sent)
         process.communicate()
         assert process.returncode in (-sent, 130)
+        pause.release()
+    (pause.folder / "armed").unlink(missing_ok=True)
     process = start(scenario, out, *options)
     process.communicate()
     assert process.returncode == 0
@@ -53,7 +58,25 @@ def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(sweep, tmp_path,
     assert not [*out.glob("runs/*/checkpoint*")]
 
 
-def test_a_full_disk_fails_no_run_and_the_same_command_carries_on(sweep, tmp_path, monkeypatch):
+def test_sigterm_saves_a_checkpoint_and_the_same_command_resumes(sweep, pause, tmp_path, caplog):
+    scenario, calm = sweep
+    pause.arm()
+    process = start(scenario, tmp_path, "--jobs", "1", "--checkpoint-every", "9999")
+    pause.wait(process)
+    os.killpg(process.pid, signal.SIGTERM)
+    pause.release()
+    process.communicate()
+    assert process.returncode == -signal.SIGTERM
+    assert not [*tmp_path.glob("runs/*/failures/*")]
+    with caplog.at_level("INFO"):
+        shiftbench.run(scenario, tmp_path, jobs=1)
+    assert "ppo on pendulum, seed 100 resumes from its checkpoint" in caplog.text
+    same(table(tmp_path), calm)
+
+
+def test_a_full_disk_fails_no_run_and_the_same_command_carries_on(
+    sweep, tmp_path, monkeypatch, without_workers
+):
     scenario, calm = sweep
 
     def full(descriptor):
@@ -73,7 +96,7 @@ def test_a_full_disk_fails_no_run_and_the_same_command_carries_on(sweep, tmp_pat
     )
 
 
-def test_damaged_files_are_named_and_made_again(sweep, tmp_path, caplog):
+def test_damaged_files_are_named_and_made_again(sweep, tmp_path, caplog, without_workers):
     scenario, calm = sweep
     out = shutil.copytree(scenario.parent / "calm", tmp_path / "out")
     patterns = [

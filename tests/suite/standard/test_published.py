@@ -116,7 +116,9 @@ def test_the_reports_stay_under_20_mb():
     assert sum(path.stat().st_size for path in REPORTS.rglob("*")) < 20e6
 
 
-def test_a_rows_command_gives_a_row_that_passes_the_gate(published, tmp_path, monkeypatch):
+def test_a_rows_command_gives_a_row_that_passes_the_gate(
+    published, tmp_path, monkeypatch, without_workers
+):
     chosen = "task == 'pendulum' and label == 'ppo' and shift == 'obs_delay=1'"
     monkeypatch.chdir(tmp_path)
     command = shlex.split(published.rows.query(chosen).command.iloc[0])

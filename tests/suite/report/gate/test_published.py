@@ -12,7 +12,7 @@ import pytest
 
 import shiftbench
 from shiftbench import Results
-from shiftbench.suite.report.columns import LEADING, TRAILING
+from shiftbench.suite.store.column_names import LEADING, TRAILING
 
 SETTING = ["task", "train_n", "variant"]
 SAC = "label == 'sac' and task == 'pendulum' and variant == ''"
