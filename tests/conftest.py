@@ -1,3 +1,4 @@
+import gc
 import os
 import textwrap
 
@@ -24,6 +25,8 @@ def pytest_configure(config):
     os.environ.setdefault("PJRT_NPROC", "1")
     if config.option.markexpr == "not slow":
         os.environ.setdefault("XLA_FLAGS", QUICK_TO_COMPILE)
+        os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+        gc.set_threshold(100_000)  # tracing makes many objects, and full collections are slow
 
 
 @pytest.fixture

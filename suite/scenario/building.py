@@ -1,5 +1,6 @@
 """Builds a task and its shifts: from a table of a scenario, or again from a stored record."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -46,10 +47,13 @@ class TaskBuilder:
         self.options = [key for key, field in fields.items() if not field.exclude]
         self.keys = [*self.options, *shifts.owners]
 
+    def require_free_columns(self, keys: Iterable[str]) -> None:
+        """Each option that a scenario sets gets a column, which must not replace one of ours."""
+        for key in sorted(RESERVED.intersection(keys, self.options)):
+            raise InputError(f"{self.name} has an option {key!r}, like a column; rename it")
+
     def build(self, settings: Settings, training: bool = False) -> ShiftedTask:
         """Refuses a shift that could not act on the task in deployment, or else in `training`."""
-        for key in sorted(settings.keys() & self.options & RESERVED):
-            raise InputError(f"{self.name} has an option {key!r}, like a column; rename it")
         require_known(settings, self.keys)
         options = {key: value for key, value in settings.items() if key in self.options}
         task = catalogue.build_task(self.name, options, self._home)

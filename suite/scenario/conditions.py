@@ -113,6 +113,7 @@ def _expand(
     table, builder = scenario.tasks[place], builders[name]
     deploys = {at: each for at, each in scenario.deploy.items() if name in scope(each, builders)}
     named = [key for each in (table, *deploys.values()) for key in each.named]
+    builder.require_free_columns(named)
     for settings in table.points():
         with within(f"{place} ({name})"):
             require_known(settings, [*builder.keys, "name", "steps", "sweep"])

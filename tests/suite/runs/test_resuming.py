@@ -27,10 +27,11 @@ pytestmark = [pytest.mark.xdist_group("running"), pytest.mark.usefixtures("witho
 
 @pytest.mark.parametrize(("kills", "seeds"), [(3, 3), pytest.param(20, 16, marks=pytest.mark.slow)])
 def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(
-    sweep, pause, tmp_path, kills, seeds
+    sweep, pause, tmp_path, without_workers, kills, seeds
 ):
     scenario, calm = sweep
-    options = "--checkpoint-every", "0", "--set", f"seeds={[*range(100, 100 + seeds)]}"
+    numbers = [*range(100, 100 + seeds)]
+    options = "--checkpoint-every", "0", "--set", f"seeds={numbers}"
     chance, out = random.Random(0), tmp_path / "out"
     if seeds > 3:
         start(scenario, tmp_path / "calm", *options).communicate()
@@ -50,10 +51,7 @@ def test_a_sweep_that_is_killed_at_random_moments_ends_the_same(
         process.communicate()
         assert process.returncode in (-sent, 130)
         pause.release()
-    (pause.folder / "armed").unlink(missing_ok=True)
-    process = start(scenario, out, *options)
-    process.communicate()
-    assert process.returncode == 0
+    shiftbench.run(scenario, out, overrides={"seeds": numbers})
     same(table(out), calm)
     assert not [*out.glob("runs/*/checkpoint*")]
 
@@ -70,7 +68,7 @@ def test_sigterm_saves_a_checkpoint_and_the_same_command_resumes(sweep, pause, t
     assert not [*tmp_path.glob("runs/*/failures/*")]
     with caplog.at_level("INFO"):
         shiftbench.run(scenario, tmp_path, jobs=1)
-    assert "ppo on pendulum, seed 100 resumes from its checkpoint" in caplog.text
+    assert "on pendulum, seed 100 resumes from its checkpoint" in caplog.text
     same(table(tmp_path), calm)
 
 
