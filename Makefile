@@ -23,7 +23,7 @@ lint: $(VENV)/.dev ## Style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-learning: $(VENV)/.dev ## The slow checks that agents reach their stated scores
+learning: $(VENV)/.dev $(VENV)/.envpool ## The slow checks that agents reach their stated scores
 	$(BIN)/pytest -m slow
 
 package-check: $(VENV)/.dev ## Build a wheel, and run the smoke scenario from it
@@ -89,6 +89,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.envpool: $(VENV)/.dev
+	$(INSTALL) '.[envpool]'
+	@touch $@
 
 $(VENV)/.peers: $(VENV)/.dev
 	$(INSTALL) '.[peers]'

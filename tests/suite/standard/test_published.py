@@ -21,6 +21,12 @@ from shiftbench.suite.standard.verdict_page import to_verdict_page
 
 REPORTS = Path(__file__).parents[3] / "reports"
 
+UNMEASURED = {
+    "walker": {"obs_noise_var", "obs_bias", "obs_dropout", "attack_eps"},
+    "ant": {"mass_scale"},
+}
+"""The shifts that docs/leaderboard.md lists as missing from the table."""
+
 pytestmark = pytest.mark.xdist_group("published")
 
 
@@ -78,7 +84,8 @@ def test_it_has_every_line_seed_and_condition_that_the_set_plans(published):
     for entry in plan("standard"):
         variant = describe({k: v for k, v in entry.variant.items() if k != "n_agents"})
         line = planned.setdefault((entry.config.task, variant, entry.train_n, entry.label), {})
-        line[entry.seed] = len(entry.conditions)
+        unmeasured = UNMEASURED.get(entry.config.task, set())
+        line[entry.seed] = sum(unmeasured.isdisjoint(each.shifts) for each in entry.conditions)
     lines = published.rows.groupby(["task", "variant", "train_n", "label"])
     assert {line: rows.seed.value_counts().to_dict() for line, rows in lines} == planned
 
