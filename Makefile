@@ -8,7 +8,7 @@ BASE ?= main
 COMMITS ?= HEAD~5..HEAD
 PART ?= standard
 
-.PHONY: demo test lint learning package-check gate baseline publish pictures options
+.PHONY: demo test lint learning package-check gate baseline publish ladders pictures options
 .PHONY: bench bench-check bench-compare bench-history bench-publish peers rates gpu-check
 
 demo: $(VENV)/.installed ## Train both papers' agents, deploy them and show the leaderboard
@@ -40,6 +40,10 @@ baseline: $(VENV)/.installed ## Write that baseline again, after a change that i
 publish: $(VENV)/.dev ## Run PART of the leaderboard, and put it in reports/
 	$(BIN)/shiftbench run $(PART) --out results/$(PART) $(RUN_FLAGS) || test $$? = 1
 	$(BIN)/python -m shiftbench.suite.standard reports results/$(PART)
+
+ladders: $(VENV)/.installed ## Calibrate the ladders of TASK on its learners, and freeze them
+	$(BIN)/shiftbench run calibration --task $(TASK) --out results/calibration-$(TASK) $(RUN_FLAGS)
+	$(BIN)/python -m shiftbench.suite.runs.freezing results/calibration-$(TASK)
 
 pictures: $(VENV)/.installed ## Draw the README's GIF, and its picture of the page with Chromium
 	$(BIN)/shiftbench run standard-swarm-16 --task target --agent skarl --set 'seeds=[120]' --out results/pictures

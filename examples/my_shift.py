@@ -11,6 +11,7 @@ class Drift(Shift):
     """How far each sensor drifts in a step, up or down."""
 
     acts_on = "sensors"
+    cap = 0.1  # the most that makes sense, which lets it be a ladder
     strength: float = Field(0.0, ge=0)
 
     def initial_memory(self, key: Array, signal: Array, context: ShiftContext) -> Array:

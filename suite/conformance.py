@@ -20,7 +20,7 @@ from shiftbench.suite.core.shift import Shift
 from shiftbench.suite.core.spaces import Spec
 from shiftbench.suite.core.task import BaseTask, Outcome, Task
 from shiftbench.suite.engine.actors import Actors, Decision
-from shiftbench.suite.engine.applicability import refusal
+from shiftbench.suite.engine.applicability import refusal, taken_metrics
 from shiftbench.suite.engine.backends import backend_for
 from shiftbench.suite.engine.compilation import Compiler
 from shiftbench.suite.engine.deployment import deploy
@@ -102,6 +102,8 @@ def check_task(task: str | BaseTask) -> None:
         _require(reading.shape[:1] == (n,), "each reading must have one row for each agent")
     for name, metric in jax.eval_shape(task.metrics, state).items():
         _require(metric.shape == (), f"the metric {name!r} must be a scalar")
+    for name in taken_metrics(task):
+        raise AssertionError(f"the metric {name!r} must not be named like another column")
     if spec.scripted:
         _check_action(
             jax.eval_shape(spec.scripted, spec.blank_obs()), spec, n, "the script's action"

@@ -24,4 +24,11 @@ def as_text(value: Any) -> str:
 
 
 def describe(settings: Settings) -> str:
-    return " ".join(f"{key}={as_text(settings[key])}" for key in sorted(settings))
+    return " ".join(f"{key}={as_text(brief(key, settings[key]))}" for key in sorted(settings))
+
+
+def brief(key: str, value: Any) -> Any:
+    """The value, or a digest in place of a list of spreads, which can have hundreds of numbers."""
+    return (
+        f"#{digest(value)[:6]}" if key.endswith("_spreads") and isinstance(value, list) else value
+    )

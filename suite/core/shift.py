@@ -44,6 +44,10 @@ class ShiftContext:
     """The policy, for a shift of readings that `needs_policy`."""
     present: Callable[[PyTree], Obs] = Obs.alone
     """Turns readings into the observation that the policy gets, for such a shift."""
+    spreads: Array | None = None
+    """The unit of each of an agent's real-valued readings, if the scenario gives them."""
+    adversary: Any = None
+    """The model that the attack `learned` has of the policy."""
 
 
 class Shift(Options):
@@ -71,6 +75,10 @@ class Shift(Options):
     """Whether the shift is an attack, which asks `context.victim` about other observations."""
     always_compiled: ClassVar[bool] = False
     """Whether every program holds the shift, so that a sweep from its default compiles once."""
+    cap: ClassVar[float | None] = None
+    """The furthest strength that makes physical sense. With one, the shift can be a ladder."""
+    in_deployment: ClassVar[tuple[tuple[str, Any], ...]] = ()
+    """Fields that have another default where `[deploy]` sets the strength, with those values."""
 
     def misfit(self, task: BaseTask) -> str | None:
         """Why the shift cannot act on a task that has its signal, or None if it can."""
@@ -89,6 +97,10 @@ class Shift(Options):
         self, key: PRNGKeyArray, memory: Any, signal: Any, context: ShiftContext
     ) -> tuple[Any, Any]:
         """The next memory, and the shifted signal."""
+
+    def room(self) -> int:
+        """The `context.largest` of a whole-number strength, on which its program depends."""
+        return int(dict(self)["strength"])
 
     def policy_calls(self) -> int:
         """How often the shift asks the policy at each step, for the forecast of a dry run."""

@@ -16,6 +16,7 @@ class Role(IntEnum):
     EPISODE_STEPS = 3
     POLICY = 4
     TRACKING = 5
+    ADVERSARY = 6
 
 
 def key(number: int | Array, role: Role) -> PRNGKeyArray:

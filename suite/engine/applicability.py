@@ -1,10 +1,12 @@
 """Decides whether a shift can act on a task, so that none is accepted that would do nothing."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from shiftbench.suite.core import streams
 from shiftbench.suite.core.shift import Shift, ShiftContext
@@ -13,6 +15,7 @@ from shiftbench.suite.core.task import BaseTask, Scales, Task
 from shiftbench.suite.engine.backends import backend_for
 from shiftbench.suite.shifts.chain import TracedShift, without_floats
 from shiftbench.suite.shifts.selection import ShiftSetting
+from shiftbench.suite.store.column_names import RESERVED
 
 _TRIED_FACTORS = 0.3, 3.0
 _ROUNDING = 1e-6
@@ -29,7 +32,47 @@ def refusal(shift: Shift, task: BaseTask) -> str | None:
             return "it does not define `retain`"
     if reason := shift.misfit(task):
         return reason
+    if shift.acts_on in ("readings", "observation") and not _is_built_in(shift):
+        return (
+            None if _touches_anything(without_floats(shift), task) else "it changes nothing there"
+        )
     return _dynamics_refusal(shift, task) if shift.acts_on == "dynamics" else None
+
+
+def taken_metrics(task: BaseTask, settings: Iterable[str] = ()) -> list[str]:
+    """The task's metrics that are named like a fixed column, or like one of the settings."""
+    return sorted((RESERVED | {*settings}) & _own_metrics(task) - {"success", "collisions"})
+
+
+@lru_cache(maxsize=256)
+def _own_metrics(task: BaseTask) -> set[str]:
+    return set() if _is_built_in(task) else set(jax.eval_shape(task.metrics, task.blank_state()))
+
+
+@lru_cache(maxsize=1024)
+def _touches_anything(shift: Shift, task: BaseTask) -> bool:
+    """Whether a shift hands back any number of its signal other than untouched."""
+    if shift.needs_policy:
+        return True
+    spec = shift.change_spec(task.spec)
+    of_state = task.sense if shift.acts_on == "readings" else task.observe
+    return bool(_touched(shift, spec, jax.eval_shape(of_state, task.blank_state())))
+
+
+def _touched(shift: Shift, spec: Spec, signal: PyTree) -> list[str]:
+    """The paths of the arrays that a shift makes anew, but for empty ones."""
+    traced, found = TracedShift(ShiftSetting("", shift, shift)), list[str]()
+
+    def trace(signal: PyTree, time: jax.Array) -> None:
+        key, context = streams.key(0, streams.Role.TRAINING), ShiftContext(spec, time, spec.horizon)
+        _, shifted = traced(key, traced.begin(key, signal, context), signal, context)
+        given = dict(jax.tree.leaves_with_path(signal))
+        for path, leaf in jax.tree.leaves_with_path(shifted):
+            if leaf is not given.get(path) and jnp.size(leaf):
+                found.append(jax.tree_util.keystr(path, simple=True))
+
+    jax.eval_shape(trace, signal, 0)
+    return found
 
 
 def _dynamics_refusal(shift: Shift, task: BaseTask) -> str | None:
@@ -45,19 +88,11 @@ def _dynamics_refusal(shift: Shift, task: BaseTask) -> str | None:
 @lru_cache(maxsize=1024)
 def _changed_factors(shift: Shift, spec: Spec) -> list[str]:
     """The fields of `Scales` that a shift does not hand back untouched."""
-    traced, found = TracedShift(ShiftSetting("", shift, shift)), list[str]()
-
-    def trace(scales: Scales, time: jax.Array) -> None:
-        key, context = streams.key(0, streams.Role.TRAINING), ShiftContext(spec, time, spec.horizon)
-        _, shifted = traced(key, traced.begin(key, scales, context), scales, context)
-        found.extend(f for f in Scales._fields if getattr(shifted, f) is not getattr(scales, f))
-
-    jax.eval_shape(trace, Scales(), 0)
-    return found
+    return _touched(shift, spec, Scales())
 
 
-def _is_built_in(task: BaseTask) -> bool:
-    return type(task).__module__.startswith("shiftbench.")
+def _is_built_in(part: BaseTask | Shift) -> bool:
+    return type(part).__module__.startswith("shiftbench.")
 
 
 @lru_cache(maxsize=256)

@@ -14,8 +14,9 @@ from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.shift import ShiftContext, Signal, Victim
 from shiftbench.suite.core.spaces import Metrics, Obs, Spec
 from shiftbench.suite.core.task import BaseTask, Outcome, Scales
+from shiftbench.suite.shifts.adversary import Adversary, Reach
 from shiftbench.suite.shifts.chain import Chain, TracedShift
-from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.shifts.selection import ATTACK, Shifts
 
 
 class Signals(NamedTuple):
@@ -49,7 +50,7 @@ class Episode(eqx.Module):
     present: Bool[Array, " N"] | None
     """The agents that took part in the last step, or None if all always do."""
     invalid: Bool[Array, ""]
-    """Whether the policy has chosen an action outside the action space, which voids the score."""
+    """Whether the policy or a shift has given an invalid action, which voids the score."""
 
 
 class Environment(eqx.Module):
@@ -62,8 +63,12 @@ class Environment(eqx.Module):
     spec: Spec = eqx.field(static=True)
     horizon: int = eqx.field(static=True)
     chains: Signals
+    adversary: Adversary | None
 
-    def __init__(self, task: BaseTask, shifts: Shifts, horizon: int) -> None:
+    def __init__(
+        self, task: BaseTask, shifts: Shifts, horizon: int, adversary: Adversary | None = None
+    ) -> None:
+        self.adversary = adversary
         self.task, self.spec, self.horizon = task, shifts.change_spec(task.spec), horizon
         compiled = shifts.as_compiled()
 
@@ -83,6 +88,11 @@ class Environment(eqx.Module):
     def needs_policy(self) -> bool:
         """Whether an attack is in force, so that `begin` and `after_step` need a victim."""
         return any(each.template.needs_policy for each in self.chains.readings.shifts)
+
+    def attack_memory(self, episode: Episode) -> Reach:
+        """What the attack noted at the episode's last step, while its adversary learns."""
+        names = [each.name for each in self.chains.readings.shifts]
+        return episode.memories.readings[names.index(ATTACK)].own
 
     def first_scales(self, key: PRNGKeyArray) -> Scales:
         """The dynamics of the episode that `begin` would start with this key."""
@@ -118,6 +128,7 @@ class Environment(eqx.Module):
         chains, before, context = self.chains, episode.memories, self._context(episode.time)
         # Clipping first keeps an action beyond a bound from absorbing the noise.
         of_action, action = chains.action(key, before.action, space.clip(action), context)
+        invalid |= ~space.accepts(action) if chains.action else False
         of_dynamics, scales = chains.dynamics(key, before.dynamics, _nominal(), context)
         of_presence, present = chains.presence(key, before.presence, jnp.ones(n, bool), context)
         memories = before._replace(action=of_action, dynamics=of_dynamics, presence=of_presence)
@@ -174,7 +185,7 @@ class Environment(eqx.Module):
         return chain(key, chain.begin(key, obs, context), obs, context)[1]
 
     def _context(self, time: Array) -> ShiftContext:
-        return ShiftContext(self.spec, time, self.horizon)
+        return ShiftContext(self.spec, time, self.horizon, adversary=self.adversary)
 
     def _arrange(self, readings: PyTree, present: Array | None) -> Obs:
         obs = self.task.present(readings)

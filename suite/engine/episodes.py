@@ -55,7 +55,7 @@ class NumberedEpisodes(eqx.Module):
 
     env: Environment
     policy: Policy
-    """It gives the first memory, and is what an attack is aimed at."""
+    """The policy whose memory an episode begins with, and that an attack is aimed at."""
     numbers: Int[Array, " B"]
 
     def start_keys(self, time: Array | int) -> PRNGKeyArray:
@@ -79,6 +79,29 @@ class NumberedEpisodes(eqx.Module):
         """An episode that is over stays as it ended."""
         over = actors.over | outcome.terminated | truncated
         return Actors(where(actors.over, actors.episodes, moved), decision.memory, over)
+
+
+class Transition(NamedTuple):
+    """One step of one episode."""
+
+    before: Episode
+    action: Array
+    outcome: Outcome
+    after: Episode
+
+
+Measure = Callable[[Environment, Transition], PyTree]
+
+
+class _MeasuredEpisodes(NumberedEpisodes):
+    measure: Measure = eqx.field(static=True)
+
+    def finish(
+        self, actors: Actors, decision: Decision, moved: Episode, outcome: Outcome, truncated: Array
+    ) -> Any:
+        step = Transition(actors.episodes, decision.action, outcome, moved)
+        measured = jax.vmap(lambda step: self.measure(self.env, step))(step)
+        return super().finish(actors, decision, moved, outcome, truncated), measured
 
 
 class _SeededPolicy(NamedTuple):
@@ -135,6 +158,22 @@ class EpisodeBatch:
         with closing(self._backend):
             steps = enumerate(self._steps(stop_early=True))
             return [self._backend.picture(actors) for time, actors in steps if time % every == 0]
+
+    def record(self, measure: Measure) -> PyTree:
+        """A measure of every step that the wanted episodes take, along one leading axis."""
+        own, history = self._episodes, []
+        driver = _MeasuredEpisodes(own.env, own.policy, own.numbers, measure)
+        with closing(self._backend):
+            actors = self._compiler.bind(NumberedEpisodes.begin, own)(self._starts())
+            decide, step = self._decider(), self._backend.stepper(driver)
+            for time in np.arange(1, own.env.horizon + 1, dtype=np.int32):
+                if not len(running := np.flatnonzero(~np.asarray(actors.over)[: self._used])):
+                    break
+                decision = decide(time, actors.memory, actors.episodes.obs)
+                actors, measured = step(time, actors, decision)
+                history.append([np.asarray(each)[running] for each in jax.tree.leaves(measured)])
+        fields = map(np.concatenate, zip(*history, strict=True))
+        return jax.tree.unflatten(jax.tree.structure(measured), fields)
 
     def _starts(self) -> PyTree:
         return self._backend.start(self._episodes, self._numbers, self._used)

@@ -71,16 +71,19 @@ class Function:
         if self._error is not None:
             raise self._error
 
+    def keeps_state(self) -> bool:
+        """Whether its answers change when it is asked again, in reverse order."""
+        again = ((self._ask(obs), actions) for obs, actions in reversed(self._calls))
+        return not all(np.allclose(*pair, rtol=1e-4, atol=1e-6) for pair in again)
+
     def require_stateless(self) -> None:
-        """Refuses a function whose answers change when it is asked again, in reverse order."""
-        for obs, actions in reversed(self._calls):
-            if not np.allclose(self._ask(obs), actions, rtol=1e-4, atol=1e-6):
-                raise InputError(
-                    "an attack asks the policy about observations that it never acts on, which "
-                    "would corrupt its state, and this one gave two answers to one observation. "
-                    "If it is random and keeps no state, pass stateless=True. Otherwise leave the "
-                    "attack out, or write it as a shiftbench.Policy with a memory"
-                )
+        if self.keeps_state():
+            raise InputError(
+                "an attack asks the policy about observations that it never acts on, which "
+                "would corrupt its state, and this one gave two answers to one observation. "
+                "If it is random and keeps no state, pass stateless=True. Otherwise leave the "
+                "attack out, or write it as a shiftbench.Policy with a memory"
+            )
 
     def _blank_actions(self, obs: Obs) -> np.ndarray:
         width = () if self.spec.discrete else (self.spec.action_count,)
@@ -94,10 +97,18 @@ class Function:
         alone = n == 1 and not self.spec.neighbours
         seen = np.array(obs.own)[:, 0] if alone else jax.tree.map(np.array, obs)
         slots = actions[:, 0] if alone else actions
+        if self.batched:
+            asked, shape = [seen], slots.shape
+        else:
+            each = (jax.tree.map(itemgetter(index), seen) for index in range(episodes))
+            asked, shape = list(seen if alone else each), slots.shape[1:]
         with self._settings.applied():
-            for part in [slice(None)] if self.batched else range(episodes):
-                asked = jax.tree.map(itemgetter(part), seen)
-                slots[part] = self._answer(asked, np.shape(slots[part]))
+            answers = np.array([self._answer(one, shape) for one in asked])
+        if not np.isfinite(answers).all():
+            raise InvalidActionError("finite", "in deployment")
+        if not self.spec.actions.accepts(answers):
+            raise InputError(f"the policy returned an action that is not {self.spec.actions.rule}")
+        slots[:] = answers.reshape(slots.shape)
         self.decisions += episodes * n
         return actions
 
@@ -106,16 +117,14 @@ class Function:
         answer = self._function(seen)
         if isinstance(answer, tuple) and not all(map(np.isscalar, answer)):
             raise InputError("the policy returned a tuple; return the action alone, as in [0]")
-        action = np.asarray(answer)
+        action = np.array(answer)  # a copy, since the function may use its array again
         self.seconds += time.perf_counter() - began
         if action.dtype.kind not in "biuf":
             raise InputError(f"the policy returned {answer!r:.60}, which is not an action")
+        if action.shape == shape:
+            return action
         if action.squeeze().shape != tuple(size for size in shape if size != 1):
             raise InputError(f"the policy returned an action of shape {action.shape}, not {shape}")
-        if not np.isfinite(action).all():
-            raise InvalidActionError("finite", "in deployment")
-        if not self.spec.actions.accepts(action):
-            raise InputError(f"the policy returned an action that is not {self.spec.actions.rule}")
         return action.reshape(shape)
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +21,7 @@ from shiftbench.suite.engine.divergence import DivergedError, InvalidActionError
 from shiftbench.suite.engine.environment import Environment
 from shiftbench.suite.engine.iteration import Carry, IterationStats, TrainingSetup
 from shiftbench.suite.engine.iteration_cost import iteration_flops
+from shiftbench.suite.engine.snapshots import Checkpointer, Snapshot
 from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.store.records import TrainingCost
 
@@ -35,26 +36,6 @@ class Trained:
     cost: TrainingCost | None
     attack: str | None = None
     """The method that an attack in training used."""
-
-
-class Snapshot(NamedTuple):
-    """All that a run needs to carry on from between two chunks."""
-
-    carry: Carry
-    curves: list[list[dict[str, np.ndarray]]]
-    """For each seed, a point for each chunk so far."""
-    clocks: tuple[float, float]
-    """Seconds spent running and compiling."""
-
-
-class Checkpointer(Protocol):
-    """Keeps a run's snapshots for it."""
-
-    def offer(self, snapshot: Snapshot) -> None:
-        """Is called after each chunk, and may save the snapshot."""
-
-    def load(self, like: Carry) -> Snapshot | None:
-        """The last snapshot that was saved, if there is one with these shapes."""
 
 
 def train(task: BaseTask, shifts: Shifts, agent: Agent, seed: int, steps: int) -> Trained:

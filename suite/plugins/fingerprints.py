@@ -111,6 +111,11 @@ def local_sources(path: Path, used: str | None = None) -> Sources:
     return _follow(["__main__"], read)
 
 
+def code_digest(path: Path) -> str:
+    """A digest of what one Python file does."""
+    return _parse(path, path.read_bytes(), "", None).digest
+
+
 def is_library(path: Path) -> bool:
     """Whether the file is part of Python or of an installed library."""
     return any(map(path.resolve().is_relative_to, _LIBRARIES))

@@ -57,6 +57,10 @@ class Group:
         return self.about["deploy_n"] != self.train_n
 
     @property
+    def is_rung(self) -> bool:
+        return isinstance(self.about.get("ladder_id"), str)
+
+    @property
     def failed(self) -> int:
         return len(self.seeds["seed"]) - self.summary["return"].count
 
@@ -121,8 +125,6 @@ class Standing:
             return []
         return [replace(each, groups=self.counted_once(each.groups)) for each in self.by_budget]
 
-    leagues = across_tasks
-
     @cached_property
     def idle_return(self) -> float:
         """The return of `zero`: on these very episodes if it ran, or else the task's reference."""
@@ -167,6 +169,13 @@ class Board:
         return found
 
     def shifted(self, clean: Group) -> list[Group]:
+        """The same policies under the conditions that are not rungs of a ladder."""
+        return [group for group in self._beside(clean) if not group.is_rung]
+
+    def rungs(self, clean: Group) -> list[Group]:
+        return [group for group in self._beside(clean) if group.is_rung]
+
+    def _beside(self, clean: Group) -> list[Group]:
         """The same policies under the other conditions, on the same episodes.
 
         The clean group with the most episodes also takes the conditions that match no clean group,

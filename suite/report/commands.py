@@ -24,6 +24,8 @@ def command(entry: Entry) -> Callable[[Condition, Settings], str | None]:
 
     def whole(condition: Condition, changes: Settings) -> str:
         split = {} if condition.split == "test" else {"split": condition.split}
+        if "attack_eps" in changes:  # or else it would be `worst`
+            changes = {"attack": condition.shifts.get("attack", "pgd")} | changes
         deploy = _set("deploy", {"episodes": condition.episodes, **split, **changes})
         files = sorted((config.shift_files | condition.shift_files).items())
         own = "".join(_set(f"shifts.{name}", file) for name, file in files)

@@ -24,10 +24,15 @@ def to_parquet(rows: pd.DataFrame) -> bytes:
     return table.to_parquet(index=False)
 
 
+def to_marl_eval(results: Results) -> bytes:
+    robust = results.robustness.sort_values("episodes").set_index("run").robustness.to_dict()
+    return for_marl_eval(results.leaderboard.boards, results.of_run, robust).encode()
+
+
 FORMATS: dict[str, Callable[[Results], bytes]] = {
     "csv": lambda results: to_csv(results.rows),
     "parquet": lambda results: to_parquet(results.rows),
-    "marl-eval": lambda results: for_marl_eval(results.leaderboard.boards, results.of_run).encode(),
+    "marl-eval": to_marl_eval,
     "latex": lambda results: to_latex(results.leaderboard).encode(),
     "markdown": lambda results: to_markdown(results.leaderboard).encode(),
 }

@@ -34,6 +34,11 @@ def load(*sources: str | Path) -> Results:
     return Results(sorted(_merged(found), key=lambda pair: _order(pair[1])), tables, published)
 
 
+def loaded(results: Results | str | Path) -> Results:
+    """The results themselves, or those in a folder or a table."""
+    return results if isinstance(results, Results) else load(results)
+
+
 def _located(path: Path) -> Path:
     if str(path).lower() != PUBLISHED.stem:
         return path

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,8 +48,11 @@ def for_rliable(boards: list[Board], measure: str, tasks: Sequence[str]) -> Matr
     return Matrices(scores, [standing.title for standing in standings])
 
 
-def for_marl_eval(boards: list[Board], curve: Curve) -> str:
-    """marl-eval's JSON, where an environment has the same algorithms, runs and steps throughout."""
+def for_marl_eval(boards: list[Board], curve: Curve, robust: Mapping[str, float]) -> str:
+    """marl-eval's JSON, where an environment has the same algorithms, runs and steps throughout.
+
+    `robust` has the robustness of each run that met ladders.
+    """
     alike: dict[Any, dict[str, list[Group]]] = defaultdict(dict)
     for board in boards:
         for standing in board.standings:
@@ -63,11 +66,13 @@ def for_marl_eval(boards: list[Board], curve: Curve) -> str:
                 names = frozenset(group.name for group in groups)
                 alike["swarm" if board.swarm else "control", names][standing.title] = groups
     tracks = _distinct([track for track, _ in alike])
-    environments = (_environment(tasks, curve) for tasks in alike.values())
+    environments = (_environment(tasks, curve, robust) for tasks in alike.values())
     return json.dumps(dict(zip(tracks, environments, strict=True)), ensure_ascii=False) + "\n"
 
 
-def _environment(tasks: dict[str, list[Group]], curve: Curve) -> dict[str, Any]:
+def _environment(
+    tasks: dict[str, list[Group]], curve: Curve, robust: Mapping[str, float]
+) -> dict[str, Any]:
     everyone = [group for groups in tasks.values() for group in groups]
     counts = [len(group.seeds["seed"]) for group in everyone]
     if (runs := min(counts)) < max(counts):
@@ -77,6 +82,8 @@ def _environment(tasks: dict[str, list[Group]], curve: Curve) -> dict[str, Any]:
 
     def run(group: Group, index: int) -> dict[str, Any]:
         final = {"return": [group.seeds["return"][index]]}
+        if np.isfinite(robustness := robust.get(group.seeds["run"][index], np.nan)):
+            final["robustness"] = [robustness]
         points = [(np.nan_to_num(group.about["budget"]), final["return"][0])]
         if learned:
             steps, returns = (traces[group.seeds["run"][index]][k] for k in ("steps", "return"))

@@ -74,10 +74,10 @@ def contests(boards: list[Board]) -> list[Contest]:
     """The fullest first. Each later one is there for an agent that no earlier one has."""
     entered: dict[str, dict[str, Group]] = defaultdict(dict)
     for standing in (standing for board in boards for standing in board.standings):
-        if not math.isnan(standing.about["top_return"]):
-            for league in standing.leagues:
-                for group in league.groups:
-                    entered[group.name][f"{standing.title}, {compact(league.budget)} steps"] = group
+        for same_budget in standing.across_tasks:
+            setting = f"{standing.title}, {compact(same_budget.budget)} steps"
+            for group in same_budget.groups:
+                entered[group.name][setting] = group
     offered = dict.fromkeys(tuple(groups) for groups in entered.values() if len(groups) > 1)
     candidates = [_contest(tasks, entered) for tasks in offered]
     found: list[Contest] = []

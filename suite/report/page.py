@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from shiftbench.suite.report import robustness
+from shiftbench.suite.report import under_shift
 from shiftbench.suite.report.boards import SCORES, Board, Group, Standing
 from shiftbench.suite.report.commands import without_seeds
 from shiftbench.suite.report.convergence import convergence_table
 from shiftbench.suite.report.gallery import MOST_AGENTS, FigurePlan, Gallery
 from shiftbench.suite.report.leaderboard import METHOD
-from shiftbench.suite.report.rankings import answer, ranking
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.sizes import size_table
@@ -93,10 +92,10 @@ def to_page(results: Results, gallery: Gallery, shown: list[Shown], left_out: in
         gaps = gallery.series(standing.agents[:MOST_AGENTS], "optimality_gap") if has_gap else {}
         return {
             "title": standing.title,
-            "answer": answer(standing),
-            "ranking": ranking(board, standing),
-            "overview": robustness.overview(board, standing),
-            "conditions": robustness.by_condition(board, standing),
+            "answer": leaderboard.answer(board, standing),
+            "rankings": leaderboard.rank_tables(board, standing),
+            "overview": under_shift.overview(board, standing),
+            "conditions": under_shift.by_condition(board, standing),
             "convergence": gaps and convergence_table(gaps),
             "figures": [each for each in own if each.plan.kind != "inside"],
             "diagnostics": [each for each in own if each.plan.kind == "inside"],

@@ -5,14 +5,16 @@ from pathlib import Path
 
 from shiftbench.suite.report.figures.canvas import picture
 from shiftbench.suite.report.gallery import Gallery
+from shiftbench.suite.report.loading import loaded
 from shiftbench.suite.report.markdown import to_markdown
 from shiftbench.suite.report.page import Shown, to_page
 from shiftbench.suite.report.results import Results
 from shiftbench.suite.store.folder import write_atomically
 
 
-def write_report(results: Results, folder: str | Path) -> None:
+def write_report(results: Results | str | Path, folder: str | Path) -> None:
     """Writes index.html, leaderboard.md and figures/*.pdf into `folder`."""
+    results = loaded(results)
     folder, gallery, shown = Path(folder), Gallery(results), list[Shown]()
     write_atomically(folder / "leaderboard.md", to_markdown(results.leaderboard).encode())
     plans, left_out = gallery.chosen()

@@ -12,6 +12,7 @@ from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.options import require_known
 from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.identities import SETTING, with_calls_apart
+from shiftbench.suite.report.ladder_scores import with_ladder_scores
 from shiftbench.suite.report.leaderboard import Leaderboard
 from shiftbench.suite.report.matrices import Matrices, for_rliable
 from shiftbench.suite.report.normalisation import normalise
@@ -28,6 +29,7 @@ _ROW_KEYS = [
     "run",
     "shift",
     "shift_source",
+    "ladder_id",
     "split",
     "episodes",
     "budget",
@@ -49,10 +51,23 @@ class Results:
         """One row for each task, agent configuration, seed and deploy condition."""
         if self.tables or self.published:
             rows = pd.concat(self._own + self.published, ignore_index=True)
-            rows = arranged(rows.drop_duplicates(_ROW_KEYS, ignore_index=True))
+            rows = arranged(rows.drop_duplicates(rows.columns.intersection(_ROW_KEYS)))
+            rows = rows.reset_index(drop=True)
         else:
             rows = build_rows(self.entries)
-        return normalise(with_calls_apart(rows)) if len(rows) else rows
+        return (
+            arranged(with_ladder_scores(normalise(with_calls_apart(rows)))) if len(rows) else rows
+        )
+
+    @property
+    def robustness(self) -> pd.DataFrame:
+        """One row for each policy that met ladders: `clean`, `robustness` and each family."""
+        return self.leaderboard.robustness
+
+    @property
+    def breaking_points(self) -> pd.DataFrame:
+        """One row for each policy and ladder, with the `strength` that halves its clean score."""
+        return self.leaderboard.breaking_points
 
     @cached_property
     def _own(self) -> list[pd.DataFrame]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from shiftbench.suite.core.settings import Settings, describe
+from shiftbench.suite.core.settings import Settings, brief, describe
 from shiftbench.suite.report.columns import arranged
 from shiftbench.suite.report.commands import command
 from shiftbench.suite.report.identities import config_id
@@ -17,6 +17,7 @@ from shiftbench.suite.report.settings import to_cell
 from shiftbench.suite.store import references
 from shiftbench.suite.store.column_names import LEADING, TRAILING
 from shiftbench.suite.store.folder import Folder, read_record
+from shiftbench.suite.store.ladders import LADDERS_JSON, Ladder
 from shiftbench.suite.store.records import Condition, Deployment, Entry, Failure, References, Run
 
 Outcomes = list[tuple[Condition, Deployment | Failure]]
@@ -68,7 +69,7 @@ def _settings_in_use(entry: Entry) -> set[str]:
 
 
 def _cells(settings: Settings) -> Settings:
-    return {key: to_cell(value) for key, value in settings.items()}
+    return {key: to_cell(brief(key, value)) for key, value in settings.items()}
 
 
 def _rows(
@@ -77,11 +78,12 @@ def _rows(
     shared, reproduce = _shared_columns(folder, entry, settings, stored), command(entry)
     outcomes = [(each, folder.run(entry).outcome(each)) for each in entry.conditions]
     clean = [pair for pair in outcomes if not _changes(entry, pair[0])]
+    ladders = {each.id: each for each in entry.ladders}
     for condition, outcome in outcomes:
         deployed = _cells(_in_force(entry, condition.task_options, condition.shifts))
         changes = _changes(entry, condition)
         known = {key: value for key, value in changes.items() if value is not None}
-        row = shared | _outcome_columns(outcome)
+        row = _outcome_columns(outcome) | shared
         row |= {
             "deploy_n": condition.n_agents,
             "episodes": condition.episodes,
@@ -93,12 +95,27 @@ def _rows(
             "obs_noise_var": deployed.get("obs_noise_var"),
             **{key: deployed[key] for key in settings if key in deployed and key != "attack"},
         }
+        if condition.ladder:
+            row |= _rung_columns(ladders[condition.ladder], condition.rung)
+        elif ladders and not changes:
+            row["ladders"] = LADDERS_JSON.dump_json(entry.ladders, exclude_defaults=True).decode()
         if isinstance(outcome, Deployment):
             if attack := outcome.attack or attack_used(row["task"], row["agent"], deployed):
                 row["attack"] = attack
             if changes and condition.n_agents == entry.train_n:
                 row["clean_score"] = _clean_score(clean, condition, shared["ranked_by"])
         yield row
+
+
+def _rung_columns(ladder: Ladder, rung: int) -> dict[str, Any]:
+    return {
+        "shift": f"{ladder.name} rung {rung}",
+        "family": ladder.family,
+        "ladder": ladder.name,
+        "rung": rung,
+        "strength": (ladder.strengths or [])[rung - 1],
+        "ladder_id": ladder.id,
+    }
 
 
 def _shared_columns(

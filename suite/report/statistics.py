@@ -19,7 +19,7 @@ class Sample(NamedTuple):
 
     @staticmethod
     def of(seeds: np.ndarray) -> "Sample":
-        """Along the last axis."""
+        """Summarises seeds that lie along the last axis."""
         seeds, count = np.sort(seeds), seeds.shape[-1]  # sorted, so that sums round alike
         return Sample(seeds.mean(-1), seeds.std(-1, ddof=1) if count > 1 else np.nan, count)
 

@@ -7,10 +7,9 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
-from shiftbench.suite.engine.iteration import Carry
-from shiftbench.suite.engine.training import Snapshot
+from shiftbench.suite.engine.snapshots import Snapshot
 from shiftbench.suite.store.folder import DamagedError, read_arrays, write_arrays
 
 MOST_TIME_SHARE = 0.05
@@ -37,7 +36,7 @@ class Checkpoints:
         self._due = time.monotonic()
         self._due += max(self._interval, (self._due - began) / MOST_TIME_SHARE)
 
-    def load(self, like: Carry) -> Snapshot | None:
+    def load(self, like: PyTree) -> Snapshot | None:
         """The saved snapshot, or None if there is no usable one: the run then starts again."""
         try:
             arrays = read_arrays(self.path)

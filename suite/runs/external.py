@@ -1,7 +1,8 @@
 """`evaluate`: scores a policy that was trained elsewhere, and stores its rows."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -13,10 +14,12 @@ from shiftbench.suite.engine.divergence import DivergedError
 from shiftbench.suite.engine.functions import Function, FunctionPolicy
 from shiftbench.suite.engine.machine import this_machine
 from shiftbench.suite.runs import measure_references
+from shiftbench.suite.runs.calibrating import calibrate, stored_ladders, subject
 from shiftbench.suite.runs.file_reads import with_files_read
 from shiftbench.suite.runs.runner import conclude
 from shiftbench.suite.scenario.building import rebuild_task
 from shiftbench.suite.scenario.conditions import TrainingSetting, training_settings
+from shiftbench.suite.scenario.ladders import StoredLadders
 from shiftbench.suite.scenario.planning import first_entry, run_name
 from shiftbench.suite.scenario.reading import for_policy
 from shiftbench.suite.scenario.schema import Scenario, TopLevel
@@ -47,6 +50,7 @@ def evaluate(
     out: str | Path,
     *,
     label: str,
+    ladders: bool | Sequence[str] = False,
     scenario: str | Path | None = None,
     batched: bool = False,
     stateless: bool = False,
@@ -64,6 +68,9 @@ def evaluate(
     and `reset` is called before each. If it is `batched`, observations and actions have a leading
     axis of episodes. If it is `stateless`, it may be asked about any episode at any time.
 
+    `ladders` adds the task's ladders, or those of some families, which give the policy's robustness
+    and breaking points.
+
     `seed` and `steps` say how it was trained, and `trained_with` gives the task options and shifts
     of that training, such as `n_agents`. If the folder has the label and seed already, `if_exists`
     says whether this is a "separate" policy, the same one whose new conditions to "append", or
@@ -73,17 +80,31 @@ def evaluate(
         raise InputError("the policy must be a function from an observation to an action")
     if if_exists not in get_args(IfExists):
         raise unknown("if_exists", str(if_exists), get_args(IfExists))
-    users_settings = JaxSettings.current()
-    with FLOAT32.applied():
+    users_settings, folder = JaxSettings.current(), Folder(Path(out))
+    overrides = {**(overrides or {}), **({"deploy.ladders": ladders} if ladders else {})}
+
+    def planned() -> tuple[Scenario, TrainingSetting, Entry]:
         with within(str(scenario or "evaluate")):
-            study = for_policy(scenario, task, label, trained_with, overrides or {})
-            training = _only_training(study)
-            entry = _entry(study, training, seed, steps)
-        spec, folder = training.shifts.change_spec(training.task.spec), Folder(Path(out))
+            study = for_policy(scenario, task, label, trained_with, overrides)
+            training = _only_training(study, stored_ladders(folder))
+            return study, training, _entry(study, training, seed, steps)
+
+    with FLOAT32.applied():
+        folder.set_aside_damage()
+        study, training, entry = planned()
+        spec = training.shifts.change_spec(training.task.spec)
         function = Function(
             policy, spec, users_settings, batched=batched, stateless=stateless, reset=reset
         )
-        folder.set_aside_damage()
+        spared = _is_spared_attacks(function, training, entry)
+        if (entry := _without_attack_ladder(entry) if spared else entry).uncalibrated:
+            folder.create()
+            function.start_condition(remember=False)
+            calibrate(
+                folder, entry, [subject(entry, FunctionPolicy(function), study.home)], study.home
+            )
+            function.raise_any_error()
+            entry = _without_attack_ladder(planned()[2]) if spared else planned()[2]
         earlier = [each for each in folder.rivals(entry) if each.config.id == entry.config.id]
         wanted, outcomes = entry.conditions, Outcomes()
         if appending := bool(earlier and if_exists == "append"):
@@ -110,8 +131,8 @@ def evaluate(
     return conclude(folder, [entry])
 
 
-def _only_training(study: Scenario) -> TrainingSetting:
-    found = training_settings(study)
+def _only_training(study: Scenario, stored: StoredLadders) -> TrainingSetting:
+    found = training_settings(study, stored)
     if len(found) > 1:
         raise InputError(
             f"the scenario trains on {found[0].name} in {len(found)} ways; say which the policy "
@@ -133,6 +154,33 @@ def _entry(study: Scenario, training: TrainingSetting, seed: int, steps: int | N
     (table,) = study.agents.values()
     entry = first_entry(study, training, config, str(table.label))
     return with_files_read([entry.model_copy(update={"seed": declared.seeds[0]})], study.home)[0]
+
+
+def _is_spared_attacks(function: Function, training: TrainingSetting, entry: Entry) -> bool:
+    """Whether the adversary's ladder is asked of a function that keeps state, and so must go."""
+    if not any(each.family == "adversary" for each in entry.ladders + entry.uncalibrated):
+        return False
+    function.start_condition(remember=True)
+    with suppress(DivergedError):
+        deploy(FunctionPolicy(function), training.task, training.shifts.without_attack(), 0, 2)
+    if spared := function.keeps_state():
+        log.warning(
+            "%s gave two answers to one observation, so an attack would corrupt its state, and "
+            "the adversary's ladder is left out. If it is only random, pass stateless=True.",
+            entry.label,
+        )
+    return spared
+
+
+def _without_attack_ladder(entry: Entry) -> Entry:
+    gone = {each.id for each in entry.ladders + entry.uncalibrated if each.family == "adversary"}
+    return entry.model_copy(
+        update={
+            "conditions": [each for each in entry.conditions if each.ladder not in gone],
+            "ladders": [each for each in entry.ladders if each.id not in gone],
+            "uncalibrated": [each for each in entry.uncalibrated if each.id not in gone],
+        }
+    )
 
 
 def _deploy(

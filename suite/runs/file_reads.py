@@ -7,49 +7,21 @@ which the code may crash.
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import FrameType
-from typing import Any, NamedTuple, cast
 
-import equinox as eqx
-import jax.numpy as jnp
 from loky.backend import get_context
 
-from shiftbench.suite.core import streams
-from shiftbench.suite.core.agent import Learner
-from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.settings import Settings, digest
-from shiftbench.suite.engine.backends import backend_for
-from shiftbench.suite.engine.environment import Environment
-from shiftbench.suite.engine.iteration_cost import blank_iteration
-from shiftbench.suite.plugins import catalogue
-from shiftbench.suite.plugins.fingerprints import Sources, is_library, users_sources
-from shiftbench.suite.plugins.user_files import file_name, forget_files
-from shiftbench.suite.scenario.building import rebuild, rebuild_task
+from shiftbench.suite.plugins.fingerprints import code_digest, users_sources
+from shiftbench.suite.runs.watching import Use, Watcher, sources_of_use
 from shiftbench.suite.shifts.chain import without_floats
 from shiftbench.suite.shifts.selection import Shifts
 from shiftbench.suite.store.records import EXTERNAL, Condition, Entry, Planned, RunConfig
 
-_SYSTEM = "/proc", "/sys", "/dev", "/etc"
 _ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "false"}
-
-
-class Use(NamedTuple):
-    """An agent, a task or a shift with its options, and the records that it can be built from."""
-
-    kind: str
-    name: str
-    options: Settings
-    config: RunConfig
-    shifted: RunConfig | Condition
-
-    @property
-    def id(self) -> str:
-        task = self.config.task, self.config.task_options
-        return digest(self.kind, self.name, self.options, task)
 
 
 def with_files_read(entries: list[Entry], home: Path) -> list[Entry]:
@@ -107,7 +79,10 @@ def file_digests(paths: Iterable[str | Path]) -> dict[str, str]:
     found = dict.fromkeys(map(str, paths), "")
     for path in found:
         with suppress(OSError), Path(path).open("rb") as file:
-            found[path] = hashlib.file_digest(file, "sha256").hexdigest()
+            if path.endswith(".py"):
+                found[path] = code_digest(Path(path))
+            else:
+                found[path] = hashlib.file_digest(file, "sha256").hexdigest()
     return found
 
 
@@ -121,7 +96,7 @@ def _training_uses(config: RunConfig, home: Path) -> list[Use]:
     uses = [Use("task", config.task, config.task_options, config, config)]
     if config.agent != EXTERNAL:
         uses.append(Use("agent", config.agent, config.agent_options, config, config))
-    return [use for use in uses if _sources(use, home)] + _shift_uses(config, config, home)
+    return [use for use in uses if sources_of_use(use, home)] + _shift_uses(config, config, home)
 
 
 def _shift_uses(config: RunConfig, shifted: RunConfig | Condition, home: Path) -> list[Use]:
@@ -133,10 +108,6 @@ def _shift_uses(config: RunConfig, shifted: RunConfig | Condition, home: Path) -
         for each in Shifts.parse(shifted.shifts, shifted.shift_files, home)
         if users_sources(each.kind)
     ]
-
-
-def _sources(use: Use, home: Path) -> Sources:
-    return users_sources(cast(type, catalogue.code_of(use.kind, use.name, home)))
 
 
 def _traced_apart(uses: list[Use], home: Path) -> list[frozenset[Path]]:
@@ -159,96 +130,6 @@ def _traced_apart(uses: list[Use], home: Path) -> list[frozenset[Path]]:
 
 def _serve(connection: Connection, uses: list[Use], home: Path) -> None:
     sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-    watcher = _Watcher(home)
+    watcher = Watcher(home)
     for use in uses:
         connection.send(watcher.reads(use))
-
-
-class _Watcher:
-    """Notes each file that Python opens in this process, and the code that asked for it."""
-
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._opened: list[tuple[Path, bool, set[str]]] = []
-        sys.addaudithook(self._note)
-
-    def reads(self, use: Use) -> frozenset[Path]:
-        """What the class reads as it is loaded and traced.
-
-        Compiled libraries open files unseen, so any that its strings or options name count too.
-        """
-        try:
-            sources = _sources(use, self._home).values()
-        except InputError:
-            return frozenset()
-        with suppress(Exception):  # the run will fail, and say why
-            _TRACES[use.kind](use, self._home)
-        code = {str(source.path) for source in sources}
-        own = {(path, written) for path, written, callers in self._opened if callers & code}
-        named = {
-            Path(folder, text)
-            for source in sources
-            for text in (*source.strings, *_texts(use.options))
-            for folder in (source.path.parent, self._home, "")
-        }
-        data = {path.resolve() for path in named | {path for path, _ in own} if _is_data(path)}
-        data -= {path.resolve() for path, written in own if written}
-        packaged = any(is_library(source.path) for source in sources)
-        found = frozenset(path for path in data if packaged or not is_library(path))
-        # A file is loaded afresh next time, in case it keeps what it read. A package cannot be.
-        if file_name(use.name) and own:
-            self._opened = [each for each in self._opened if not each[2] & code]
-            forget_files()
-        return found
-
-    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | os.PathLike):
-            written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-            callers = set(_callers(sys._getframe(1)))
-            self._opened.append((Path(arguments[0]).absolute(), written, callers))
-
-
-def _callers(frame: FrameType | None) -> Iterator[str]:
-    """The files of the calling code, up to any import: what a library reads then is its own."""
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        yield frame.f_code.co_filename
-        frame = frame.f_back
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
-
-
-def _is_data(path: Path) -> bool:
-    system = any(map(path.is_relative_to, _SYSTEM))
-    return not system and path.suffix not in (".py", ".pyc") and os.path.isfile(path)  # noqa: PTH113
-
-
-def _trace_task(use: Use, home: Path) -> None:
-    backend_for(catalogue.build_task(use.name, use.options, home)).try_out()
-
-
-def _trace_agent(use: Use, home: Path) -> None:
-    task, shifts, agent = rebuild(use.config, home)
-    key, spec = streams.key(0, streams.Role.AGENT_INIT), shifts.change_spec(task.spec)
-
-    def act() -> Any:
-        policy = agent.policy(agent.init(key, spec))
-        return policy.act(key, policy.initial_memory(spec.n_agents), spec.blank_obs())
-
-    eqx.filter_eval_shape(act)
-    if isinstance(agent, Learner):
-        state, _, _, rollout = blank_iteration(task, agent, shifts)
-        eqx.filter_eval_shape(agent.update, key, state, rollout, jnp.zeros(()))
-
-
-def _trace_shift(use: Use, home: Path) -> None:
-    task, shifts = rebuild_task(use.config.task, use.shifted, home)
-    Environment(task, shifts, task.spec.test_horizon).blank_step()
-
-
-_TRACES = {"task": _trace_task, "agent": _trace_agent, "shift": _trace_shift}

@@ -26,7 +26,7 @@ def seconds(jaxpr: Jaxpr) -> float:
 
 
 def peak_bytes(jaxpr: Jaxpr) -> float:
-    """Its inputs, and the most that is alive at once among results that XLA cannot fuse away."""
+    """A program's memory: its inputs, and the peak of results that XLA cannot fuse away."""
     return sum(map(_bytes, jaxpr.invars)) + _COPIES * _temporaries(jaxpr)
 
 

@@ -15,11 +15,13 @@ from shiftbench.suite.core import streams
 from shiftbench.suite.core.agent import Agent, Learner, Policy
 from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.flops import primitive_flops, total, trace
+from shiftbench.suite.core.settings import Settings
 from shiftbench.suite.core.task import BaseTask
+from shiftbench.suite.engine.adversary_training import ROUNDS
 from shiftbench.suite.engine.backends import backend_for
 from shiftbench.suite.engine.decision_cost import decision_program
-from shiftbench.suite.engine.deployment import batch_size
 from shiftbench.suite.engine.iteration_cost import iteration_programs
+from shiftbench.suite.engine.scoring import batch_size
 from shiftbench.suite.runs.footprint import peak_bytes, seconds
 from shiftbench.suite.scenario.building import rebuild, rebuild_task
 from shiftbench.suite.shifts.selection import Shifts
@@ -33,7 +35,8 @@ MOST_TRACED, MOST_RUNS_TRACED = 40, 10_000
 _WORKER_BYTES = 850e6
 _TRAINING_COMPILE, _DEPLOYMENT_COMPILE = 12.0, 2.0
 _HOST_STEP_OVERHEAD = 250e-6
-_TIMED_HOST_STEPS = 100
+_ADVERSARY_STEP = 30e-6
+"""The seconds of learning for each step of an adversary's budget."""
 
 
 class Cost(NamedTuple):
@@ -134,8 +137,25 @@ def _costs(entry: Entry, home: Path) -> tuple[Cost, list[Cost]]:
         queries = 1 + sum(each.high.policy_calls() for each in in_force)
         batches = ceil(condition.episodes / batch_size(deployed))
         each = queries * step.seconds + _host_step(deployed) * condition.episodes / batches
-        deployments.append(Cost(0, batches * deployed.spec.test_horizon * each, step.bytes))
+        preparing = _attack_batches(deployed, in_force.attack_options())
+        updates = _ADVERSARY_STEP * _adversary_steps(in_force.attack_options())
+        playing = (batches + preparing) * deployed.spec.test_horizon * each
+        deployments.append(Cost(0, playing + updates, step.bytes))
     return _training(task, shifts, agent, entry.config.steps or 0), deployments
+
+
+def _adversary_steps(attack: Settings) -> int:
+    return attack["attack_budget"] if attack.get("attack") in ("learned", "worst") else 0
+
+
+def _attack_batches(task: BaseTask, attack: Settings) -> float:
+    """What preparing an attack costs, in batches of attacked episodes."""
+    if not (steps := _adversary_steps(attack)):
+        return 0
+    whole = batch_size(task) * task.spec.test_horizon * task.spec.n_agents
+    # An adversary explores with few iterations, and `worst` then tries three attacks.
+    learning = max(steps, ROUNDS * whole / batch_size(task)) / whole
+    return learning * min(5 / attack["attack_steps"], 1) + 3 * (attack["attack"] == "worst")
 
 
 def _training(task: BaseTask, shifts: Shifts, agent: Agent, steps: int) -> Cost:

@@ -19,13 +19,15 @@ MOST_AGENT_EPISODES = 8192
 """A large swarm plays fewer episodes than the task's default, as each averages over more agents."""
 
 
-def store_missing(folder: Folder, config: RunConfig, home: Path) -> None:
-    """Measures the references of a run's training task, unless the package or folder has them."""
+def store_missing(folder: Folder, config: RunConfig, home: Path) -> References:
+    """The references of a run's training task: the package's, the folder's, or else new ones."""
     known = [*references.shipped(config.task, config.task_version), *folder.references()]
-    if references.find(config, known) is None:
+    if (found := references.find(config, known)) is None:
         task = catalogue.build_task(config.task, config.task_options, home)
         name = digest(config.task, config.task_version, config.task_source, config.task_options)
-        write_record(folder.references_file(name), measure(config.task, task, config.task_source))
+        found = measure(config.task, task, config.task_source)
+        write_record(folder.references_file(name), found)
+    return found
 
 
 def measure(name: str, task: BaseTask, task_source: str = "") -> References:

@@ -178,7 +178,7 @@ def _stopping(busy: dict[Connection, tuple[Worker, Assignment]]) -> Iterator[Non
 def _hear(
     executor: RunExecutor, worker: Worker, assignment: Assignment
 ) -> tuple[str, float] | bool:
-    """Progress, or whether the batch is complete."""
+    """Reads a worker's next message: its progress, or whether its batch is complete."""
     try:
         message = worker.connection.recv()
     except (EOFError, ConnectionError):

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftbench.suite.core.errors import InputError
+from shiftbench.suite.engine.rungs import evenly_spaced
+from shiftbench.suite.runs.calibrating import calibrate_missing, stored_ladders
 from shiftbench.suite.runs.file_reads import with_files_read
 from shiftbench.suite.runs.forecast import Forecast, forecast
 from shiftbench.suite.runs.pool import run_all
@@ -47,19 +49,30 @@ def run(
     if not checkpoint_every >= 0:
         raise InputError(f"checkpoint_every = {checkpoint_every}: must be 0 or more seconds")
     cluster = Cluster.read(Path(slurm), submitting=True) if slurm else None
-    planned, home = plan(scenario, overrides, tasks, agents), home_of(locate(scenario))
-    entries, folder = with_files_read(_shard(planned, shard), home), Folder(Path(out))
-    folder.create()
+    folder, home = Folder(Path(out)), home_of(locate(scenario))
+
+    def planned() -> list[Entry]:
+        return plan(scenario, overrides, tasks, agents, stored_ladders(folder))
+
+    def complete(whole: list[Entry]) -> list[Entry]:
+        entries = with_files_read(_shard(whole, shard), home)
+        folder.create()
+        earlier = folder.entries()
+        _announce_displaced(earlier, entries)
+        if pending := _pending(folder, entries):
+            executor = RunExecutor(Folder(folder.path.absolute()), home, checkpoint_every)
+            if cluster:
+                submit_all(cluster, executor, pending, jobs)
+            else:
+                run_all(executor, pending, jobs)
+        _withdraw_old_labels(folder, earlier, entries, {entry.slot for entry in whole})
+        return entries
+
     folder.set_aside_damage()
-    earlier = folder.entries()
-    _announce_displaced(earlier, entries)
-    if pending := _pending(folder, entries):
-        executor = RunExecutor(Folder(folder.path.absolute()), home, checkpoint_every)
-        if cluster:
-            submit_all(cluster, executor, pending, jobs)
-        else:
-            run_all(executor, pending, jobs)
-    _withdraw_old_labels(folder, earlier, entries, {entry.slot for entry in planned})
+    entries = complete(planned())
+    if any(entry.uncalibrated for entry in entries):
+        calibrate_missing(folder, entries, home)
+        entries = complete(planned())
     return conclude(folder, entries)
 
 
@@ -73,7 +86,13 @@ def dry_run(
     shard: str | None = None,
 ) -> list[Forecast]:
     """What `run` would do and cost, for each configuration. It trains and writes nothing."""
-    entries = _shard(plan(scenario, overrides, tasks, agents), shard)
+    stored = stored_ladders(None if out is None else Folder(Path(out)))
+    whole = plan(scenario, overrides, tasks, agents, stored)
+    if blanks := {each.slot: each for entry in whole for each in entry.uncalibrated}.values():
+        log.info("The estimates leave out the calibration of %d ladders.", len(blanks))
+        guesses = [each.changed(strengths=evenly_spaced(each)) for each in blanks]
+        whole = plan(scenario, overrides, tasks, agents, lambda at: guesses + stored(at))
+    entries = _shard(whole, shard)
     home = home_of(locate(scenario))
     if out is None:
         return forecast(entries, None, home)
@@ -99,6 +118,11 @@ def _shard(entries: list[Entry], shard: str | None) -> list[Entry]:
     found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(shard))
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise InputError(f"shard = {shard!r}: must be I/N, with I from 1 to N")
+    for entry in (entry for entry in entries if entry.uncalibrated):
+        raise InputError(
+            f"each shard would calibrate other ladders for {entry.config.task}; run a few seeds "
+            "without shards first, into this folder or one that `ladders_from` names"
+        )
     by_config = defaultdict[str, dict[str, None]](dict)
     for entry in entries:
         by_config[entry.config.id][entry.run] = None

@@ -118,17 +118,25 @@ class RunExecutor:
 
     def _deploy(self, entry: Entry, policy: Policy, on_progress: OnProgress) -> None:
         run, config = self.folder.run(entry), entry.config
-        missing = run.missing(entry.conditions)
+        missing = list({each.id: each for each in run.missing(entry.conditions)}.values())
         measure_references.store_missing(self.folder, entry.config, self.home)
         costs: dict[int, tuple[float, float]] = {}
         for done, condition in enumerate(missing):
-            on_progress("deploying", done / len(missing))
+
+            def deploying(share: float, done: int = done) -> None:
+                on_progress("deploying", (done + share) / len(missing))
+
+            deploying(0)
             with self._recording_failure([entry], [condition]):
                 task, shifts = rebuild_task(config.task, condition, self.home)
+                path = run.adversary(condition)
                 result = deploy(
-                    policy, task, shifts, entry.seed, condition.episodes, condition.split, costs
+                    *(policy, task, shifts, entry.seed, condition.episodes, condition.split, costs),
+                    Checkpoints(path, self.checkpoint_every, TERMINATION.is_set),
+                    deploying,
                 )
                 run.store(condition, result)
+                path.unlink(missing_ok=True)
 
     @contextmanager
     def _recording_failure(

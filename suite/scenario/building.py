@@ -15,8 +15,9 @@ from shiftbench.suite.engine.applicability import refusal
 from shiftbench.suite.engine.backends import backend_for
 from shiftbench.suite.plugins import catalogue
 from shiftbench.suite.scenario.schema import DeployTable
+from shiftbench.suite.shifts.readings import count_readings
 from shiftbench.suite.shifts.selection import ShiftKeys, Shifts
-from shiftbench.suite.store.column_names import RESERVED
+from shiftbench.suite.store.column_names import OF_LADDERS, RESERVED
 from shiftbench.suite.store.records import Condition, RunConfig
 
 _TABLE_KEYS = {*DeployTable.model_fields, "name", "steps", "shifts"}
@@ -38,7 +39,7 @@ class TaskBuilder:
     def __init__(self, name: str, shifts: ShiftKeys, home: Path | None) -> None:
         self.name, self.shifts, self._home = name, shifts, home
         fields = catalogue.task_class(name, home).model_fields
-        for key in sorted(shifts.owners.keys() & (_TABLE_KEYS | RESERVED)):
+        for key in sorted(shifts.owners.keys() & {*_TABLE_KEYS, *RESERVED, *OF_LADDERS}):
             raise InputError(f"a shift has a key {key!r}, which shiftbench uses for something else")
         for key in sorted(fields.keys() & {*shifts.owners, *_TABLE_KEYS}):
             raise InputError(
@@ -47,9 +48,9 @@ class TaskBuilder:
         self.options = [key for key, field in fields.items() if not field.exclude]
         self.keys = [*self.options, *shifts.owners]
 
-    def require_free_columns(self, keys: Iterable[str]) -> None:
+    def require_free_columns(self, keys: Iterable[str], ladders: bool) -> None:
         """Each option that a scenario sets gets a column, which must not replace one of ours."""
-        for key in sorted(RESERVED.intersection(keys, self.options)):
+        for key in sorted({*RESERVED, *OF_LADDERS * ladders}.intersection(keys, self.options)):
             raise InputError(f"{self.name} has an option {key!r}, like a column; rename it")
 
     def build(self, settings: Settings, training: bool = False) -> ShiftedTask:
@@ -67,12 +68,21 @@ class TaskBuilder:
                     f"{each.name}_start = {each.start}: the shift would never begin, as "
                     f"{'training ' * training}episodes of {self.name} have {horizon} steps"
                 )
+            if each.spreads and len(each.spreads) != (count := count_readings(task)):
+                raise InputError(
+                    f"{each.name}_spreads has {len(each.spreads)} numbers, and an agent on "
+                    f"{self.name} has {count} real-valued readings"
+                )
+        if training and (method := shifts.attack_options().get("attack")) in ("learned", "worst"):
+            raise InputError(f"attack = {method!r} needs a trained policy; set it in [deploy]")
         backend_for(task).require_support(shifts, training)
         return ShiftedTask(task, shifts)
 
     def deployed(self, trained: ShiftedTask, changes: Settings) -> ShiftedTask:
         """The training setting with changes, which must be ones that its policy can meet."""
-        found = self.build(trained.task.dump() | trained.shifts.changes() | changes)
+        named = (self.shifts.kinds[key] for key in changes if key in self.shifts.kinds)
+        defaults = {key: value for kind in named for key, value in kind.in_deployment}
+        found = self.build(trained.task.dump() | defaults | trained.shifts.changes() | changes)
         for each in set(trained.shifts) ^ set(found.shifts):
             if each.kind.acts_on == "reward":
                 reason = "a deployed policy sees no rewards"

@@ -14,6 +14,7 @@ from shiftbench.suite.plugins import catalogue
 from shiftbench.suite.plugins.fingerprints import DEPLOYMENT, TRAINING, fingerprint
 from shiftbench.suite.plugins.user_files import file_name
 from shiftbench.suite.scenario.conditions import TrainingSetting, scope, training_settings
+from shiftbench.suite.scenario.ladders import StoredLadders
 from shiftbench.suite.scenario.reading import locate, read
 from shiftbench.suite.scenario.schema import AgentTable, Budget, Scenario
 from shiftbench.suite.store.records import EXTERNAL, Entry, Planned, RunConfig
@@ -29,6 +30,7 @@ def plan(
     overrides: Mapping[str, Any] | None = None,
     tasks: Iterable[str] = (),
     agents: Iterable[str] = (),
+    stored: StoredLadders = lambda source: [],
 ) -> list[Entry]:
     """Validates a scenario in full. Nothing is compiled and nothing is written."""
     path, entries, misfits = locate(scenario), list[Entry](), Misfits()
@@ -36,7 +38,7 @@ def plan(
         parts = read(path, overrides or {}, tasks, agents)
         for place, part in parts.items():
             with within(place):
-                own = _entries(part, misfits)
+                own = _entries(part, misfits, stored)
                 entries = _joined(entries, own) if entries else own
         _require_all_chosen(list(parts.values()), entries, misfits)
     for reason in misfits.values():
@@ -70,8 +72,8 @@ def _require_agents(tasks: Iterable[str], entries: Iterable[Entry]) -> None:
         raise InputError(f"none of the agents can run on the task {name!r}")
 
 
-def _entries(scenario: Scenario, misfits: Misfits) -> list[Entry]:
-    settings = training_settings(scenario)
+def _entries(scenario: Scenario, misfits: Misfits, stored: StoredLadders) -> list[Entry]:
+    settings = training_settings(scenario, stored)
     lines: dict[str, Entry] = {}
     for place, table in scenario.agents.items():
         with within(f"{place} ({table.name})"):
@@ -158,6 +160,9 @@ def first_entry(
         conditions=training.conditions,
         shift_defaults=training.shift_defaults,
         planned_from=Planned(code=code),
+        ladders=training.ladders,
+        uncalibrated=training.uncalibrated,
+        shift_files=scenario.shifts,
     )
 
 

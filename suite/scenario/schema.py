@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from shiftbench.suite.core.errors import InputError, unknown, within
 from shiftbench.suite.core.options import OneOrMore, Options
@@ -94,6 +94,16 @@ class DeployTable(Table):
     episodes: Annotated[int, Field(gt=0, le=MOST_EPISODES)] | None = None
     split: Split = "test"
     tasks: OneOrMore[str] | None = None
+    ladders: StrictBool | OneOrMore[str] = False
+    ladders_from: str | None = None
+    spreads: OneOrMore[Annotated[float, Field(ge=0, le=1e12)]] | None = None
+
+    @model_validator(mode="after")
+    def _has_ladders_for_their_keys(self) -> "DeployTable":
+        for key in "ladders_from", "spreads":
+            if getattr(self, key) and not self.ladders:
+                raise ValueError(f"{key} does nothing without ladders")
+        return self
 
 
 class ScenarioSet(Options):

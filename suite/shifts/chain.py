@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from shiftbench.suite.core import streams
 from shiftbench.suite.core.shift import Shift, ShiftContext
+from shiftbench.suite.shifts.readings import as_vector, by_agent
 from shiftbench.suite.shifts.selection import ShiftSetting
 
 
@@ -30,20 +30,24 @@ class TracedShift(eqx.Module):
     """The float fields, and the strength or the lower end of its range."""
     high: Array | None
     start: Array | None
+    spreads: Array | None
 
     def __init__(self, setting: ShiftSetting) -> None:
         defaults, (low, high) = _float_defaults(setting.kind), setting.ends
         self.name, self.template = setting.name, without_floats(setting.high)
+        if "strength" not in defaults:
+            self.template = self.template.model_copy(update={"strength": setting.high.room()})
         dtype = jnp.float32 if "strength" in defaults else jnp.int32
         self.numbers = {k: jnp.asarray(getattr(setting.low, k), jnp.float32) for k in defaults}
         self.numbers["strength"] = jnp.asarray(low, dtype)
         self.high = None if low == high else jnp.asarray(high, dtype)
         self.start = jnp.asarray(setting.start, jnp.int32) if setting.start else None
+        self.spreads = jnp.array(setting.spreads, jnp.float32) if setting.spreads else None
 
     def begin(self, key: PRNGKeyArray, signal: PyTree, context: ShiftContext) -> ShiftMemory:
         drawn = self._draw(streams.named(key, f"{self.name} is drawn"))
         shift, key = self._at(self._strength(drawn)), streams.named(key, f"{self.name} begins")
-        given, _ = self._view(signal)
+        given, _ = self._view(signal, context)
         return ShiftMemory(drawn, shift.initial_memory(key, given, self._own(context)))
 
     def __call__(
@@ -56,7 +60,7 @@ class TracedShift(eqx.Module):
             strength = jnp.where(context.time < 0, default, strength)
 
         def shifted() -> tuple[PyTree, PyTree]:
-            given, restore = self._view(signal)
+            given, restore = self._view(signal, context)
             stream = streams.named(key, self.name)
             own, changed = self._at(strength).apply(stream, memory.own, given, context)
             return own, restore(changed)
@@ -86,17 +90,26 @@ class TracedShift(eqx.Module):
 
     def _own(self, context: ShiftContext) -> ShiftContext:
         """The context on the shift's own clock."""
-        context = replace(context, largest=int(dict(self.template)["strength"]))
+        context = replace(
+            context, largest=int(dict(self.template)["strength"]), spreads=self.spreads
+        )
         if self.start is None:
             return context
         return replace(
             context, time=context.time - self.start, horizon=context.horizon - self.start
         )
 
-    def _view(self, signal: PyTree) -> tuple[PyTree, Callable[[PyTree], PyTree]]:
-        if self.template.acts_on == "sensors":
-            return real_readings(signal)
-        return signal, lambda changed: changed
+    def _view(self, signal: PyTree, context: ShiftContext) -> tuple[PyTree, Callable[..., PyTree]]:
+        """The signal as `apply` takes it, and the way back. A reading with no spread is kept."""
+        if self.template.acts_on != "sensors":
+            return signal, lambda changed: changed
+        vector, restore = as_vector(signal)
+        if self.spreads is None:
+            return vector, restore
+        rows, from_rows = by_agent(signal, context.spec.n_agents)
+        units, _ = as_vector(from_rows(jnp.broadcast_to(self.spreads, rows.shape)))
+        scaled = vector / jnp.where(units > 0, units, 1)
+        return scaled, lambda changed: restore(vector + units * (changed - scaled))
 
 
 class Chain(eqx.Module):
@@ -131,13 +144,6 @@ def _float_defaults(kind: type[Shift]) -> dict[str, float]:
     return {
         key: each.default for key, each in kind.model_fields.items() if each.annotation is float
     }
-
-
-def real_readings(readings: PyTree) -> tuple[Float[Array, " F"], Callable[[Array], PyTree]]:
-    """The floats as one vector, and the way back. Masks and discrete readings are left out."""
-    physical, discrete = eqx.partition(readings, eqx.is_inexact_array)
-    vector, restore = ravel_pytree(physical)
-    return vector, lambda changed: eqx.combine(restore(changed), discrete)
 
 
 def _shapes(tree: PyTree) -> Any:

@@ -28,6 +28,9 @@ class Delay(Shift):
 
     strength: Count = 0
 
+    def room(self) -> int:
+        return 2 ** max(self.strength.bit_length(), 3) - 1
+
     def initial_memory(self, key: PRNGKeyArray, signal: PyTree, context: ShiftContext) -> PyTree:
         return jax.tree.map(lambda field: jnp.repeat(field[None], context.largest + 1, 0), signal)
 

@@ -11,15 +11,16 @@ from pydantic import Field
 
 from shiftbench.suite.core.agent import Policy
 from shiftbench.suite.core.errors import InputError
-from shiftbench.suite.core.options import Options, require_known
+from shiftbench.suite.core.options import OneOrMore, Options, require_known
 from shiftbench.suite.core.settings import Settings
-from shiftbench.suite.core.shift import Shift, Signal
+from shiftbench.suite.core.shift import Shift, Signal, Size
 from shiftbench.suite.core.spaces import Spec
 from shiftbench.suite.plugins import catalogue
 from shiftbench.suite.plugins.user_files import file_name
 
 ShiftFiles = Mapping[str, str]
 """The shifts that come from users' files: a "file.py:Class" under each one's name."""
+ATTACK = "attack_eps"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class ShiftSetting:
     start: int = 0
     """The step of an episode at which it begins."""
     file: str | None = None
+    spreads: tuple[float, ...] = ()
+    """The strength's unit for each of an agent's readings, in place of the physical one."""
 
     @property
     def kind(self) -> type[Shift]:
@@ -47,6 +50,7 @@ class ShiftSetting:
         options = self.high.dump(exclude_defaults=True)
         options.pop("strength", None)
         start = {f"{self.name}_start": self.start} if self.start else {}
+        options |= {f"{self.name}_spreads": list(self.spreads)} if self.spreads else {}
         return {self.name: low if low == high else [float(low), float(high)], **options, **start}
 
 
@@ -95,6 +99,22 @@ class Shifts:
         used = (each.high.options_used(policy, spec) for each in self)
         return next((options["attack"] for options in used if "attack" in options), None)
 
+    def attack_options(self) -> Settings:
+        """The fields of the built-in attack, which are none if it is not in force."""
+        return next((each.high.dump() for each in self if each.name == ATTACK), {})
+
+    def with_attack(self, **options: Any) -> "Shifts":
+        """The same shifts, with these options of the built-in attack."""
+
+        def changed(each: ShiftSetting) -> ShiftSetting:
+            low, high = (end.model_copy(update=options) for end in (each.low, each.high))
+            return replace(each, low=low, high=high)
+
+        return Shifts(tuple(changed(each) if each.name == ATTACK else each for each in self))
+
+    def without_attack(self) -> "Shifts":
+        return Shifts(tuple(each for each in self if each.name != ATTACK))
+
     def of(self, *signals: Signal) -> list[ShiftSetting]:
         return [each for each in self if each.kind.acts_on in signals]
 
@@ -111,8 +131,11 @@ def in_order(settings: list[ShiftSetting]) -> tuple[ShiftSetting, ...]:
     return tuple(sorted(settings, key=lambda each: (each.kind.order, each.name)))
 
 
-class _Start(Options):
-    start: int = Field(ge=0, le=2**30)
+class _Common(Options):
+    """What any shift takes beside its own fields, under its name and then theirs."""
+
+    start: int = Field(0, ge=0, le=2**30)
+    spreads: OneOrMore[Size] | None = None
 
 
 @dataclass(frozen=True)
@@ -153,21 +176,26 @@ class ShiftKeys:
         options = {key: value for key, value in settings.items() if self.owners[key] == name}
         if name not in options:
             raise InputError(f"{next(iter(options))} does nothing without {name}")
-        strength, start = options.pop(name), options.pop(f"{name}_start", 0)
+        keys = {key: f"{name}_{key}" for key in _Common.model_fields}
+        given = {key: options.pop(full) for key, full in keys.items() if full in options}
+        strength = options.pop(name)
         ends = strength if isinstance(strength, list | tuple) else [strength]
         try:
             shifts = [self.kinds[name].parse(options | {"strength": end}) for end in ends]
-            start = _Start.parse({"start": start}).start
+            common = _Common.parse(given)
         except InputError as error:
             key, _, rest = str(error).partition(" = ")
-            keys = {"strength": name, "start": f"{name}_start"}
+            keys["strength"] = name
             raise InputError(f"{keys[key]} = {rest}" if key in keys else error) from None
         if len(ends) not in (1, 2) or ends[0] > ends[-1]:
             raise InputError(
                 f"{name} = {list(ends)}: must be one strength, or a range [low, high]; "
                 f"to try several, write sweep.{name}"
             )
-        return ShiftSetting(name, shifts[0], shifts[-1], start, self.files.get(name))
+        spreads = tuple(common.spreads or ())
+        return ShiftSetting(
+            name, shifts[0], shifts[-1], common.start, self.files.get(name), spreads
+        )
 
 
 @lru_cache(maxsize=64)
@@ -196,4 +224,6 @@ def key_defaults(name: str, kind: type[Shift]) -> Settings:
     for key in (key for key, field in fields.items() if field.is_required()):
         raise InputError(f"the shift {name} must give its field `{key}` a default")
     options = kind().dump()
+    if kind.acts_on == "sensors" or kind.needs_policy:
+        options[f"{name}_spreads"] = None
     return {name: options.pop("strength"), **options, f"{name}_start": 0}

@@ -90,7 +90,8 @@ class MessageLoss(Shift):
     strength: Share = 0.0
 
     def misfit(self, task: BaseTask) -> str | None:
-        return None if "message_loss" in task.own_shifts else "its agents hear no neighbours"
+        heard = "message_loss" in task.own_shifts and task.spec.n_agents > 1
+        return None if heard else "its agents hear no neighbours"
 
     def change_spec(self, spec: Spec) -> Spec:
         return replace(spec, lossy_broadcast=True)

@@ -33,7 +33,7 @@ def _gain_from_size(runs: Runs, paper: str) -> Interval:
 
 
 def _against_variant(name: str, label: str, above: float, below: float = np.inf) -> Criterion:
-    """`label` has a place for what the constants add to it."""
+    """SKARL's lead over a variant, whose `label` has `{}` where a preset's name goes."""
 
     def lead(runs: Runs, paper: str) -> Interval:
         return difference(runs(f"skarl{paper}"), runs(label.format(paper)))

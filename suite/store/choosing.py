@@ -38,6 +38,6 @@ def choose_run(
     if (count := len({entry.run for _, entry in found})) > 1:
         rows = [run_columns(entry) for _, entry in found]
         differ = [name for name in RUN_COLUMNS if len({row[name] for row in rows}) > 1]
-        example = f"{differ[0]}={rows[0][differ[0]]}"
+        example = f"{differ[0]}={max(row[differ[0]] for row in rows)}"
         raise InputError(f"{count} runs match; choose by {', '.join(differ)}: {example}")
     return found[0]

@@ -7,6 +7,9 @@ top_score zero_return random_return top_return top_is top_source task_options va
 split task_version task_source shift_source budget simulator_flops deploy_seconds
 deploy_compile_seconds device jaxlib config run error command""".split()  # noqa: SIM905
 
+OF_LADDERS = "family ladder rung strength ladder_id ladders robustness breaking_point".split()  # noqa: SIM905
+"""The columns that a table also has if ladders were run."""
+
 RESERVED = {name.removeprefix(start) for name in LEADING + TRAILING for start in ("", "train_")}
 RESERVED -= {"obs_noise_var"}
 """No shift or task option can have one of these names, since its columns would replace ours."""

@@ -20,15 +20,15 @@ from safetensors import SafetensorError, safe_open
 
 from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.settings import digest
+from shiftbench.suite.store.base import FORMAT, Stored
+from shiftbench.suite.store.ladders import Ladder
 from shiftbench.suite.store.records import (
-    FORMAT,
     Condition,
     Deployment,
     Entry,
     Failure,
     References,
     Run,
-    Stored,
 )
 
 log = logging.getLogger(__name__)
@@ -130,8 +130,12 @@ class RunFolder:
         return all(path.exists() for path in (self.record, self.policy, self.curve))
 
     def checkpoint(self, batch: str) -> Path:
-        """Of a batch of seeds, in the folder of its first."""
+        """The checkpoint of seeds that train together, which the first one's folder holds."""
         return self.path / f"checkpoint-{batch}.safetensors"
+
+    def adversary(self, condition: Condition) -> Path:
+        """The checkpoint of an adversary in training."""
+        return self.path.joinpath("deployments", f"{condition.id}.safetensors")
 
     def deployment(self, condition: Condition) -> Path:
         return self.path.joinpath("deployments", f"{condition.id}.json")
@@ -223,13 +227,21 @@ class Folder:
     def references_file(self, name: str) -> Path:
         return self.path / "references" / f"{name}.json"
 
+    def ladders(self) -> list[Ladder]:
+        """The ladders that runs here have met, and then those that were calibrated here."""
+        met = [ladder for entry in self.entries() for ladder in entry.ladders]
+        return met + [read_record(path, Ladder) for path in self._records("ladders")]
+
+    def ladder_file(self, ladder: Ladder) -> Path:
+        return self.path / "ladders" / f"{ladder.slot}.json"
+
     def create(self) -> None:
         with writing(self.path):
             (self.path / "entries").mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path / "entries").close()
 
     def set_aside_damage(self) -> None:
-        for name, kind in ("entries", Entry), ("references", References):
+        for name, kind in ("entries", Entry), ("references", References), ("ladders", Ladder):
             for path in self._records(name):
                 _set_aside_if_damaged(path, partial(read_record, kind=kind))
 

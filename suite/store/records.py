@@ -1,13 +1,14 @@
-"""The stored form of results. A change here that old files cannot meet raises FORMAT."""
+"""The stored form of results."""
 
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from shiftbench.suite.core.settings import Settings, Split, describe, digest
+from shiftbench.suite.store.base import Record, Stored
+from shiftbench.suite.store.ladders import Ladder
 
-FORMAT = 3
 EXTERNAL = "external"
 """The agent of a policy that was trained elsewhere. Its run has no policy file and no curve."""
 
@@ -23,16 +24,6 @@ SHIFT_DEFAULTS_OF_FORMAT_2: Settings = {
     **{"obs_correlation": 0.9, "attack": "pgd", "attack_steps": 10},
 }
 """Entries of formats 1 and 2 do not store the defaults of their shifts, which were these."""
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Stored(Record):
-    """A record that is a file of its own."""
-
-    format: int = FORMAT
 
 
 class RunConfig(Record):
@@ -77,6 +68,9 @@ class Condition(Record):
     """A digest of users' shifts that are in force here or were in training, if there are any."""
     shift_files: dict[str, str] = {}
     """The "file.py:Class" of each shift in force that comes from a user's file."""
+    ladder: str = ""
+    """The ID of the ladder, if the condition is a rung."""
+    rung: int = 0
 
     @cached_property
     def id(self) -> str:
@@ -87,7 +81,7 @@ class Condition(Record):
     @cached_property
     def slot(self) -> str:
         """What conditions share if they differ only in their number of episodes or their code."""
-        return digest(self.task_options, self.shifts, self.split)
+        return digest(self.task_options, self.shifts, self.split, self.ladder, self.rung)
 
 
 class Planned(Record):
@@ -124,6 +118,12 @@ class Entry(Stored):
     """The value of each shift's keys where they are not set."""
     planned_from: Planned = Field(Planned(), exclude=True)
     """What a worker checks before it starts. It is not stored."""
+    ladders: list[Ladder] = []
+    """The ladders whose rungs are among the conditions, and those that are harmless."""
+    uncalibrated: list[Ladder] = Field([], exclude=True)
+    """The ladders that are asked for and have no rungs yet, after any that they are made of."""
+    shift_files: dict[str, str] = Field({}, exclude=True)
+    """The "file.py:Class" of each shift that the scenario names."""
 
     @property
     def slot(self) -> str:
@@ -143,10 +143,15 @@ class Entry(Stored):
 
     def including(self, later: "Entry") -> "Entry":
         """The later entry of the same run, with this one's conditions too."""
-        conditions = {(c.slot, c.episodes): c for c in [*self.conditions, *later.conditions]}
+        ladders = {each.name: each for each in [*self.ladders, *later.ladders]}.values()
+        current = {"", *(each.id for each in ladders)}
+        both = [each for each in [*self.conditions, *later.conditions] if each.ladder in current]
+        conditions = {(each.slot, each.episodes): each for each in both}
         named = dict.fromkeys(self.named_settings + later.named_settings)
         merged = {
             "conditions": list(conditions.values()),
+            "ladders": list(ladders),
+            "uncalibrated": [*{e.slot: e for e in self.uncalibrated + later.uncalibrated}.values()],
             "named_settings": list(named),
             "shift_defaults": self.shift_defaults | later.shift_defaults,
             "planned_from": self.planned_from | later.planned_from,
@@ -243,7 +248,7 @@ class References(Stored):
     @model_validator(mode="before")
     @classmethod
     def _from_release_0_4(cls, fields: Any) -> Any:
-        """Those records have no floor, and hold a scripted controller's return as `top`."""
+        """Records of 0.4 have no floor, and hold a scripted controller's return as `top`."""
         if "top_is" not in fields:
             return fields
         fields = fields | {"floor": max(fields["zero"], fields["random"])}

@@ -111,6 +111,21 @@ class Walker(Registered):
         return self.gymnasium_id if self.train_in == "envpool" else None
 
 
+class Hopper(Registered):
+    """Hop forwards on one leg (Hopper-v5; extra `mujoco`)."""
+
+    names: ClassVar[tuple[str, ...]] = (
+        "torso height",
+        *(f"{part} angle" for part in ("torso", "thigh", "leg", "foot")),
+        *("speed x", "speed z"),
+        *(f"{part} angular speed" for part in ("torso", "thigh", "leg", "foot")),
+    )
+
+    @property
+    def gymnasium_id(self) -> str:
+        return "Hopper-v5"
+
+
 _ANT_JOINTS = [f"{joint} {leg}" for leg in range(1, 5) for joint in ("hip", "ankle")]
 _ANT_BODIES = ["torso", *(f"leg {n} {p}" for n in range(1, 5) for p in ("base", "upper", "lower"))]
 

@@ -14,7 +14,7 @@ from shiftbench.suite.core.spaces import Obs
 from shiftbench.suite.report.publishing import write_report
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.shifts.selection import Shifts
-from shiftbench.suite.store.records import FORMAT
+from shiftbench.suite.store.base import FORMAT
 
 HOME = Path(__file__).parent / "formats"
 ON_ANOTHER_SCALE = ["normalised", "top_return", "top_is"]

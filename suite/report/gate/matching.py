@@ -13,7 +13,9 @@ from shiftbench.suite.report.rows import machines
 from shiftbench.suite.report.spreadsheets import ORIGIN
 
 _COLUMNS = """return success collisions train_flops act_flops train_seconds random_return
-agent seed status error machine""".split()  # noqa: SIM905
+agent seed status error machine ladder_score ladder_unit breaks_at breaks_after""".split()  # noqa: SIM905
+_OTHER_SOURCE = "the shift's source differs from the baseline's"
+_OTHER_RUNGS = "its rungs differ from the baseline's; name the baseline as `ladders_from`"
 _WORDS = {"task_version": "task version", "train_n": "N", "variant": "training settings"}
 
 
@@ -140,7 +142,7 @@ def _groups(rows: pd.DataFrame) -> list[Group]:
     )
     keys = [*Setting._fields, "config", "task_source", *Row._fields]
     derived = {**digests, "budget": rows.budget.fillna(0), "machine": machines(rows)}
-    rows = rows.filter([*keys, *_COLUMNS]).assign(**derived)
+    rows = rows.reindex(columns=list(dict.fromkeys([*keys, *_COLUMNS]))).assign(**derived)
     for row in rows[rows.duplicated([*keys, "seed"])].head(1).itertuples():
         raise InputError(f"{row.label} on {row.task} has seed {row.seed} twice, from other sources")
     columns = {name: rows[name].to_numpy() for name in _COLUMNS}
@@ -185,7 +187,7 @@ def _paired(group: Group, other: Group, partial: bool) -> Match:
         elif row in other.rows:
             new[row] = "every seed failed in the baseline"
         elif any(each.shift == row.shift and each.episodes == row.episodes for each in other.rows):
-            new[row] = "the shift's source differs from the baseline's"
+            new[row] = _OTHER_RUNGS if _is_ladder(group.rows[row]) else _OTHER_SOURCE
         elif counts := sorted(each.episodes for each in other.rows if each.shift == row.shift):
             new[row] = f"the baseline has {' and '.join(map(str, counts))} episodes"
         else:
@@ -195,7 +197,12 @@ def _paired(group: Group, other: Group, partial: bool) -> Match:
 
 
 def _finished(group: Group) -> list[Row]:
-    return [row for row, seeds in group.rows.items() if np.isfinite(seeds["return"]).any()]
+    rows = group.rows.items()
+    return [row for row, seeds in rows if _is_ladder(seeds) or np.isfinite(seeds["return"]).any()]
+
+
+def _is_ladder(seeds: Seeds) -> bool:
+    return bool(np.isfinite(seeds["ladder_score"]).any())
 
 
 def _why_unmatched(group: Group, namesakes: list[Group]) -> str:

@@ -64,7 +64,7 @@ def _findings(verdict: Verdict) -> list[tuple[str, str]]:
 
 
 def _detectable(case: Case) -> str:
-    """For each score, in the median row."""
+    """The smallest drop of each score that the gate would catch, in the median row."""
     parts = []
     for score in dict.fromkeys(each.score for each in case.sensitivities):
         rows = sorted((e for e in case.sensitivities if e.score == score), key=lambda e: e.drop)

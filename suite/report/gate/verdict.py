@@ -3,21 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.quantities import compact
+from shiftbench.suite.report.gate.ladders import ladder_faults, with_whole_ladders
 from shiftbench.suite.report.gate.matching import Group, Match, Pair, match, require_apart
 from shiftbench.suite.report.gate.scores import Comparison, Sensitivity
 from shiftbench.suite.report.gate.statistics import Drop
+from shiftbench.suite.report.loading import loaded
 from shiftbench.suite.report.results import Results
 
 FALSE_ALARMS = 0.036
 """The chance that a whole check trips by chance. Its rows share it (Bonferroni)."""
 RUNTIME_TOLERANCE = 0.25
 
-_SHARES = {"return": 0.8, "success": 0.08, "collisions": 0.12}
+_SHARES = {"return": 0.8, "success": 0.08, "collisions": 0.12, "ladder_score": 1.0}
 _FLOPS = "train_flops", "act_flops"
 
 
@@ -70,8 +73,8 @@ class Verdict:
 
 
 def check(
-    results: Results,
-    baseline: Results,
+    results: Results | str | Path,
+    baseline: Results | str | Path,
     tolerance: float = 0.02,
     *,
     runtime: bool = False,
@@ -86,8 +89,9 @@ def check(
     """
     if not 0 <= tolerance < 1:
         raise InputError(f"tolerance = {tolerance}: must be a share from 0 to below 1")
+    results, baseline = loaded(results), loaded(baseline)
     require_apart(results, baseline)
-    matches = match(results.rows, baseline.rows, partial)
+    matches = match(with_whole_ladders(results.rows), with_whole_ladders(baseline.rows), partial)
     pairs = [pair for each in matches for pair in each.pairs.values()]
     levels, cases = _row_levels(pairs), []
     configs = Counter(each.group.setting for each in matches)
@@ -110,12 +114,16 @@ def check(
 def _row_levels(pairs: list[Pair]) -> dict[str, float]:
     """Each row's part of the false alarms, for each score that any row has."""
     counts = {score: sum(pair.has(score) for pair in pairs) for score in _SHARES}
-    return {score: FALSE_ALARMS * _SHARES[score] / n for score, n in counts.items() if n}
+    budget = FALSE_ALARMS / (1 + _SHARES["ladder_score"] * bool(counts["ladder_score"]))
+    return {score: budget * _SHARES[score] / n for score, n in counts.items() if n}
 
 
 def _judge_scores(case: Case, found: Match, levels: dict[str, float], tolerance: float) -> None:
     for score, level in levels.items():
         if not (pairs := {row: pair for row, pair in found.pairs.items() if pair.has(score)}):
+            continue
+        if score == "ladder_score":
+            case.faults.extend(ladder_faults(pairs, level * len(pairs), tolerance))
             continue
         comparison = Comparison(score, pairs, level * len(pairs), tolerance)
         case.faults.extend(faults := comparison.faults())

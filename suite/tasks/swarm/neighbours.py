@@ -84,7 +84,7 @@ class Nearest(eqx.Module):
 
     @property
     def points(self) -> Int[Array, "Q K"]:
-        """Where nothing was found, point 0."""
+        """The indices of each query's nearest points, with 0 where none was found."""
         return jnp.where(self.found, self.index.T, 0)
 
     def including(self, pairs: Pairs) -> "Nearest":

@@ -98,6 +98,15 @@ def test_a_tasks_option_cannot_replace_a_column(scenario, tmp_path, option):
         plan(path, {f"deploy.{option}": 1})
 
 
+@pytest.mark.parametrize("metric", ["seed", "budget", "return", "obs_delay"])
+def test_a_tasks_metric_cannot_replace_a_column(scenario, tmp_path, metric):
+    wider = f"class Wider(Block):\n    def metrics(self, state): return {{'{metric}': 1.0}}\n"
+    (tmp_path / "task.py").write_text((EXAMPLES / "my_task.py").read_text() + wider)
+    path = scenario('tasks = {name = "task.py:Wider"}\nagents = {name = "zero"}')
+    with pytest.raises(InputError, match=f"metric '{metric}', like another column"):
+        plan(path, {"deploy.obs_delay": 1})
+
+
 def test_any_agent_goes_through_one_task_of_a_builtin_scenario(tmp_path, monkeypatch):
     write_agent(tmp_path, 1.0)
     monkeypatch.chdir(tmp_path)

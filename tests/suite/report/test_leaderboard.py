@@ -99,9 +99,7 @@ def test_times_from_different_devices_get_their_own_columns(made_up):
 def test_the_share_kept_and_the_worst_condition(made_up):
     shifted = [("a", [6, 6], {"shift": "obs_bias=1"}), ("a", [2, 2], {"shift": "obs_delay=1"})]
     overview = made_up(("a", [8, 8]), *shifted).leaderboard.tables[1]
-    assert columns(overview, "Mean kept", "Worst condition", "Kept there") == [
-        ["50%", "obs_delay=1", "25%"]
-    ]
+    assert columns(overview, "Worst condition", "Kept there") == [["obs_delay=1", "25%"]]
     crashed = ("a", [8, np.nan], {"shift": "obs_bias=2"})
     overview = made_up(("a", [8, 8]), *shifted, crashed).leaderboard.tables[1]
     assert columns(overview, "Return there", "Kept there") == [["8.00 (1 failed)", "50%"]]

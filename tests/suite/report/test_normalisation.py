@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from shiftbench import load
-from shiftbench.suite.report.robustness import kept
+from shiftbench.suite.report.under_shift import kept
 from shiftbench.suite.store.folder import write_record
 from shiftbench.suite.store.records import References
 

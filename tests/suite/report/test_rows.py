@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from shiftbench import Results, load
 from shiftbench.suite.report.gallery import Gallery
-from shiftbench.suite.report.robustness import by_condition
 from shiftbench.suite.report.settings import Change
+from shiftbench.suite.report.under_shift import by_condition
 
 ANT = {"task": "ant"}
 FUNCTION = {"agent": "external", "steps": None}

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import shiftbench
+from shiftbench.suite.runs.file_reads import with_files_read
+from shiftbench.suite.scenario.planning import plan
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 
@@ -95,3 +98,33 @@ def test_two_scenarios_with_one_label_and_other_settings_both_keep_their_rows(ru
     run()
     run("other.toml", **{"agents.gain": 10})
     assert sorted(run()["return"]) == [1, 2, 10, 11]
+
+
+INDIRECT = """
+import importlib
+from safetensors.numpy import load_file
+
+def weight(name):
+    if name == "wage":
+        return importlib.import_module("by_name").WAGE
+    return float(load_file(Path(__file__).parent / "weights" / f"{name}.st")["w"])
+"""
+
+
+def test_modules_imported_by_name_and_paths_that_are_put_together_count(
+    scenario, tmp_path, monkeypatch
+):
+    """Neither is in an import statement, a string literal or a call of Python's `open`."""
+    scenario(CODE + INDIRECT, "mine.py")
+    (tmp_path / "weights").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def sources(wage, weight):
+        scenario(f"WAGE = {wage}", "by_name.py")
+        save_file({"w": np.array(weight)}, tmp_path / "weights/w.st")
+        (entry,) = with_files_read(plan(scenario(STUDY), {"deploy": {}}), tmp_path)
+        return entry.config.source, entry.config.task_source
+
+    first, heavier = sources("1", 1.0), sources("1  # the same", 2.0)
+    assert (first[0] == heavier[0], first[1] == heavier[1]) == (False, True)
+    assert sources("10", 2.0)[1] != first[1]

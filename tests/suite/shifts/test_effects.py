@@ -57,6 +57,11 @@ def sensor_errors(**shifts):
     return seen.obs.own[:, :, 0] - seen.state
 
 
+def test_a_strength_in_spreads_scales_each_reading_and_spares_a_constant_one():
+    errors = sensor_errors(obs_bias=0.5, obs_bias_spreads=[4, 0])
+    np.testing.assert_allclose(errors, np.broadcast_to([2, 0], errors.shape), atol=1e-5)
+
+
 def test_uniform_noise_fills_its_interval():
     errors = sensor_errors(obs_uniform_noise=0.5)
     quantiles = np.linspace(0, 1, 5)

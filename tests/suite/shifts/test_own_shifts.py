@@ -98,11 +98,17 @@ def test_a_package_registers_it_by_an_entry_point(scenario):
 
 
 FAULTY = """
+from dataclasses import replace
 class Slippery(Drift):
     acts_on = "dynamics"
     def initial_memory(self, key, signal, context): return None
     def apply(self, key, memory, signal, context):
         return None, signal._replace(friction=1 - self.strength)
+class Lonely(Drift):
+    acts_on = "observation"
+    def initial_memory(self, key, signal, context): return None
+    def apply(self, key, memory, signal, context):
+        return None, replace(signal, neighbours=2 * signal.neighbours)
 class Misplaced(Drift):
     acts_on = "sensor"
 class Worded(Drift):
@@ -116,6 +122,7 @@ class Greedy(Drift):
     ("shifts", "message"),
     [
         ({"drift": "my_shift.py:Slippery"}, "drift does not apply to lqr: its simulator offers"),
+        ({"drift": "my_shift.py:Lonely"}, "drift does not apply to lqr: it changes nothing"),
         ({"drift": "my_shift.py:Misplaced"}, "must set `acts_on`"),
         ({"drift": "my_shift.py:Worded"}, "`strength`, a float or an int"),
         ({"drift": "my_shift.py:Greedy"}, "attack_eps and drift both have a key 'attack'"),

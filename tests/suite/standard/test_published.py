@@ -13,9 +13,9 @@ from shiftbench import check, load
 from shiftbench.suite.cli import app
 from shiftbench.suite.core.settings import describe
 from shiftbench.suite.report.markdown import to_markdown
-from shiftbench.suite.report.robustness import kept
 from shiftbench.suite.report.spreadsheets import to_csv
 from shiftbench.suite.report.terminal import print_leaderboard
+from shiftbench.suite.report.under_shift import kept
 from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.standard.verdict_page import to_verdict_page
 

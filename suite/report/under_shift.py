@@ -6,10 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from shiftbench.suite.report.boards import Board, Group, Standing, score_title
+from shiftbench.suite.report.ladder_scores import LEAST_TO_LOSE
 from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number
-
-LEAST_TO_KEEP = 0.1
-"""The least clean normalised score of which a share is shown. Below it a share is mostly noise."""
 
 
 def kept(clean: Group, shifted: Group) -> float:
@@ -19,7 +17,7 @@ def kept(clean: Group, shifted: Group) -> float:
     """
     before, after = _clean_scores(clean, shifted), shifted.seeds["normalised"]
     before, after = before[np.isfinite(before)], after[np.isfinite(before)]
-    if not len(before) or before.mean() < LEAST_TO_KEEP:
+    if not len(before) or before.mean() < LEAST_TO_LOSE:
         return math.nan
     finished = np.isfinite(after)
     share = after[finished].mean() / before.mean() if finished.any() else 0
@@ -43,26 +41,23 @@ def condition_name(clean: Group, group: Group) -> str:
 
 
 def overview(board: Board, standing: Standing) -> Table | None:
-    """Each agent's mean share kept, and its worst condition."""
+    """Each agent's worst condition, among those that are not rungs."""
     cleans, lines = standing.everyone, []
     met = {tuple(condition_name(c, group) for group in board.shifted(c)) for c in cleans} - {()}
     if not met:
         return None
     metric = standing.about["ranked_by"]
-    header = ["Agent", score_title(metric), "Worst tenth", "Conditions", "Mean kept"]
+    header = ["Agent", score_title(metric), "Worst tenth", "Conditions"]
     header += ["Worst condition", f"{score_title(metric)} there", "Kept there", "Worst tenth there"]
     for clean in cleans:
         line = [Cell(clean.name, source=clean), estimate(clean, metric), _tenth(clean)]
         if shifted := board.shifted(clean):
             worst = min(shifted, key=lambda group: (-group.failed, group.mean(metric)))
-            typical = float(np.mean([kept(clean, group) for group in shifted]))
             line += [Cell(str(len(shifted)), len(shifted)) if len(met) > 1 else Cell()]
-            line += [_share(typical, clean), Cell(condition_name(clean, worst), source=worst)]
+            line += [Cell(condition_name(clean, worst), source=worst)]
             line += [estimate(worst, metric), _share(kept(clean, worst), worst), _tenth(worst)]
         lines.append(line + [Cell()] * (len(header) - len(line)))
     notes = []
-    if len(met) > 1:
-        notes.append("Mean kept compares only between agents that met the same conditions.")
     if searched := [c.name for c in cleans if any(map(_searched_instead, board.shifted(c)))]:
         notes.append(f"The attack is the search for {listed(searched)}, for want of a gradient.")
     title = f"{standing.title}: under shift"
