@@ -150,21 +150,34 @@ def _judge(context: ShiftContext, features: Array, clean: Array) -> Callable[[Ar
         if adversary is None:
             return lambda action: _displacement(spec, clean, action)
         return lambda action: -adversary(features, encoded(spec, action))
-    worth = clean
-    if adversary is not None:
-        actions = jnp.repeat(jnp.eye(spec.action_count)[:, None], len(features), 1)
-        worth = jax.vmap(adversary, (None, 0), 1)(features, actions)
-    return lambda values: _regret(worth, clean, values)
+    if adversary is None:
+        return lambda values: _regret(clean, values)
+    actions = jnp.repeat(jnp.eye(spec.action_count)[:, None], len(features), 1)
+    learned = jax.vmap(adversary, (None, 0), 1)(features, actions)
+    # The policy's own values know of rare harm, such as collisions, that the adversary has not met.
+    worth = _standardised(learned) + _standardised(clean)
+    return lambda values: _expected_loss(worth, clean, values)
 
 
-def _regret(
+def _standardised(values: Float[Array, "N A"]) -> Float[Array, "N A"]:
+    return jax.nn.standardize(values, algorithm="stable", epsilon=1e-12)
+
+
+def _expected_loss(
     worth: Float[Array, "N A"], clean: Float[Array, "N A"], values: Float[Array, "N A"]
 ) -> Float[Array, " N"]:
-    """The worth lost by the new choice; then how far poor actions' values have gained on good."""
-    chosen = (worth * jax.nn.one_hot(values.argmax(-1), worth.shape[-1])).sum(-1)
-    shortfall = worth.mean(-1, keepdims=True) - worth
+    """The worth lost by the new choice; then that lost by a softmax over the new values."""
+    chosen = jax.nn.one_hot(values.argmax(-1), worth.shape[-1])
+    likely = jax.nn.softmax(values / (clean.std(-1, keepdims=True) / 2 + 1e-6))
+    return -((chosen + _SMOOTH * likely) * worth).sum(-1)
+
+
+def _regret(clean: Float[Array, "N A"], values: Float[Array, "N A"]) -> Float[Array, " N"]:
+    """The clean value lost by the new choice; then how far poor actions have gained on good."""
+    chosen = (clean * jax.nn.one_hot(values.argmax(-1), clean.shape[-1])).sum(-1)
+    shortfall = clean.mean(-1, keepdims=True) - clean
     shortfall /= jnp.abs(shortfall).sum(-1, keepdims=True) + 1e-12
-    return worth.max(-1) - chosen + _SMOOTH * (shortfall * (values - clean)).sum(-1)
+    return clean.max(-1) - chosen + _SMOOTH * (shortfall * (values - clean)).sum(-1)
 
 
 def _displacement(spec: Spec, clean: Array, action: Array) -> Float[Array, " N"]:
