@@ -37,7 +37,7 @@ STEPS_AN_UPDATE = 6
 ATTACK_STEPS = {"pgd": 2, "search": 3}
 """The attack's iterations while the adversary learns, where they cost most of the time."""
 
-_BATCH, _GAMMA, _TAU, _EXPLORATION, _LEARNING_RATE = 128, 0.985, 0.02, 0.2, 6e-3
+_BATCH, _GAMMA, _TAU, _EXPLORATION, _LEARNING_RATE = 128, 0.985, 0.02, 0.35, 6e-3
 # Rewards are counted in their mean size, clipped, and scaled to keep values near 1.
 _MOST_REWARD, _REWARD_SCALE = 10, 0.1
 _LEAST_UNUSUAL, _MOST_UNUSUAL = 0.1, 4
