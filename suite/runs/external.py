@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -14,7 +13,8 @@ from shiftbench.suite.engine.divergence import DivergedError
 from shiftbench.suite.engine.functions import Function, FunctionPolicy
 from shiftbench.suite.engine.machine import this_machine
 from shiftbench.suite.runs import measure_references
-from shiftbench.suite.runs.calibrating import calibrate, stored_ladders, subject
+from shiftbench.suite.runs.calibrating import stored_ladders
+from shiftbench.suite.runs.external_ladders import with_ladders_ready
 from shiftbench.suite.runs.file_reads import with_files_read
 from shiftbench.suite.runs.runner import conclude
 from shiftbench.suite.scenario.building import rebuild_task
@@ -96,15 +96,7 @@ def evaluate(
         function = Function(
             policy, spec, users_settings, batched=batched, stateless=stateless, reset=reset
         )
-        spared = _is_spared_attacks(function, training, entry)
-        if (entry := _without_attack_ladder(entry) if spared else entry).uncalibrated:
-            folder.create()
-            function.start_condition(remember=False)
-            calibrate(
-                folder, entry, [subject(entry, FunctionPolicy(function), study.home)], study.home
-            )
-            function.raise_any_error()
-            entry = _without_attack_ladder(planned()[2]) if spared else planned()[2]
+        entry = with_ladders_ready(function, entry, folder, study.home, lambda: planned()[2])
         earlier = [each for each in folder.rivals(entry) if each.config.id == entry.config.id]
         wanted, outcomes = entry.conditions, Outcomes()
         if appending := bool(earlier and if_exists == "append"):
@@ -154,33 +146,6 @@ def _entry(study: Scenario, training: TrainingSetting, seed: int, steps: int | N
     (table,) = study.agents.values()
     entry = first_entry(study, training, config, str(table.label))
     return with_files_read([entry.model_copy(update={"seed": declared.seeds[0]})], study.home)[0]
-
-
-def _is_spared_attacks(function: Function, training: TrainingSetting, entry: Entry) -> bool:
-    """Whether the adversary's ladder is asked of a function that keeps state, and so must go."""
-    if not any(each.family == "adversary" for each in entry.ladders + entry.uncalibrated):
-        return False
-    function.start_condition(remember=True)
-    with suppress(DivergedError):
-        deploy(FunctionPolicy(function), training.task, training.shifts.without_attack(), 0, 2)
-    if spared := function.keeps_state():
-        log.warning(
-            "%s gave two answers to one observation, so an attack would corrupt its state, and "
-            "the adversary's ladder is left out. If it is only random, pass stateless=True.",
-            entry.label,
-        )
-    return spared
-
-
-def _without_attack_ladder(entry: Entry) -> Entry:
-    gone = {each.id for each in entry.ladders + entry.uncalibrated if each.family == "adversary"}
-    return entry.model_copy(
-        update={
-            "conditions": [each for each in entry.conditions if each.ladder not in gone],
-            "ladders": [each for each in entry.ladders if each.id not in gone],
-            "uncalibrated": [each for each in entry.uncalibrated if each.id not in gone],
-        }
-    )
 
 
 def _deploy(
