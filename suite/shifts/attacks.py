@@ -160,7 +160,7 @@ def _judge(context: ShiftContext, features: Array, clean: Array) -> Callable[[Ar
 
 
 def _standardised(values: Float[Array, "N A"]) -> Float[Array, "N A"]:
-    return jax.nn.standardize(values, algorithm="stable", epsilon=1e-12)
+    return (values - values.mean(-1, keepdims=True)) / (values.std(-1, keepdims=True) + 1e-6)
 
 
 def _expected_loss(

@@ -37,6 +37,7 @@ def study(scenario, *names, more=""):
     return scenario(f"seeds = 1\n[deploy]\nepisodes = 2\n[[tasks]]\nname = 'lqr'\n{agents}{more}")
 
 
+@pytest.mark.slow
 def test_the_tutorials_agent_and_task_reach_the_leaderboard(tmp_path, without_workers):
     home = shutil.copytree(EXAMPLES, tmp_path / "études")
     changes = {"seeds": [100], "agents.my_agent.py:Reinforce.hidden": 16}

@@ -17,7 +17,9 @@ def pump(obs):
 
 
 def test_a_function_scores_what_a_plain_gymnasium_loop_does(scenario, tmp_path):
-    path = scenario("[deploy]\nepisodes = 3\nsweep.attack_eps = [2.0]\nattack_steps = 1")
+    path = scenario(
+        "[deploy]\nepisodes = 3\nsweep.attack_eps = [2.0]\nattack_steps = 1\nattack = 'pgd'"
+    )
     results = shiftbench.evaluate(pump, "pendulum", tmp_path, label="Pump", scenario=path)
     oracle, expected = gymnasium.make("Pendulum-v1"), np.zeros(3)
     for episode in range(3):

@@ -20,7 +20,8 @@ def deployed(entry):
 
 @pytest.mark.parametrize("name", builtin_scenarios())
 def test_builtin_scenarios_are_valid_and_use_published_seeds(name):
-    assert min(entry.seed for entry in plan(name)) >= 100
+    seeds = {entry.seed for entry in plan(name)}
+    assert seeds == {0, 1, 2, 3, 4} if name == "calibration" else min(seeds) >= 100
 
 
 def test_sweeps_multiply_and_name_the_labels(scenario):

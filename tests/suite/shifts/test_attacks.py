@@ -46,7 +46,7 @@ class Valued(Threshold):
 
 def attacked(policy, actions, by_gradient, steps=10):
     def present(readings):
-        return Obs(readings["x"], *[None] * 3)
+        return Obs.alone(readings["x"])
 
     attack = Attack(strength=RADIUS, attack="pgd" if by_gradient else "search", attack_steps=steps)
     context = ShiftContext(Spec(N, actions, WIDTH, 1, 1), 0, 1, 0, Victim(policy, None), present)

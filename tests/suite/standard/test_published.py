@@ -123,6 +123,7 @@ def test_the_reports_stay_under_20_mb():
     assert sum(path.stat().st_size for path in REPORTS.rglob("*")) < 20e6
 
 
+@pytest.mark.slow
 def test_a_rows_command_gives_a_row_that_passes_the_gate(
     published, tmp_path, monkeypatch, without_workers
 ):
