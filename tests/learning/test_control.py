@@ -54,7 +54,7 @@ def test_ant(rows, agent, first_seed, least):
 
 
 def test_the_gradient_attack_costs_far_more_than_uniform_noise_of_its_radius(rows):
-    deploys = [{"attack_eps": 0.1}, {"obs_uniform_noise": 0.1}]
+    deploys = [{"attack_eps": 0.1, "attack": "pgd"}, {"obs_uniform_noise": 0.1}]
     found = rows("control", tasks={"name": "pendulum"}, agents={"name": "sac"}, deploy=deploys)
     returns = found.groupby("shift")["return"].mean()
     lost = returns[""] - returns
