@@ -1,5 +1,6 @@
 """The report and the gate, on 2,000 made-up rows."""
 
+import shutil
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,13 +23,16 @@ class Report:
         self.folder = TemporaryDirectory()
         self.table = Path(self.folder.name, "rows.csv")
         rows.assign(**shared, budget=1000, variant="").to_csv(self.table, index=False)
+        self.baseline = shutil.copy(self.table, self.table.with_name("baseline.csv"))
 
     def time_page(self):
         shiftbench.write_report(shiftbench.load(self.table), self.folder.name)
         return Path(self.folder.name, "index.html").stat().st_size
 
     def time_gate(self):
-        return shiftbench.check(shiftbench.load(self.table), shiftbench.load(self.table)).compared
+        return shiftbench.check(
+            shiftbench.load(self.table), shiftbench.load(self.baseline)
+        ).compared
 
     def teardown(self):
         self.folder.cleanup()
