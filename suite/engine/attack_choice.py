@@ -10,7 +10,7 @@ from shiftbench.suite.core.task import BaseTask
 from shiftbench.suite.engine.adversary_training import learn_adversary
 from shiftbench.suite.engine.compilation import Compiler
 from shiftbench.suite.engine.environment import Environment
-from shiftbench.suite.engine.scoring import batch_size, score
+from shiftbench.suite.engine.scoring import quick_episodes, score
 from shiftbench.suite.engine.snapshots import Checkpointer
 from shiftbench.suite.shifts.selection import Shifts
 
@@ -42,7 +42,7 @@ def attacked_environment(
         return Attacked(Environment(task, own, horizon, adversary), "learned")
 
     def scores(each: Attacked) -> np.ndarray:
-        played, _ = score(compiler, policy, each.env, seed, choice_episodes(task), "choice")
+        played, _ = score(compiler, policy, each.env, seed, quick_episodes(task), "choice")
         return played[task.ranked_by]
 
     asked = shifts.attack_options().get("attack")
@@ -58,8 +58,3 @@ def attacked_environment(
         options["learned"] = learned()
         found["learned"] = scores(options["learned"])
     return options[min(found, key=lambda method: found[method].mean())]
-
-
-def choice_episodes(task: BaseTask) -> int:
-    """The episodes on which `worst` tries each attack."""
-    return min(task.default_episodes, batch_size(task))

@@ -19,14 +19,12 @@ from shiftbench.suite.engine.divergence import DivergedError
 from shiftbench.suite.engine.environment import Environment
 from shiftbench.suite.engine.episodes import EpisodeBatch, PythonPolicy, Transition
 from shiftbench.suite.engine.rungs import HARMLESS, find_rungs
-from shiftbench.suite.engine.scoring import FIRST_EPISODE, batch_size, score
+from shiftbench.suite.engine.scoring import FIRST_EPISODE, quick_episodes, score
 from shiftbench.suite.shifts.readings import by_agent
 from shiftbench.suite.shifts.selection import Shifts
-from shiftbench.suite.store.ladders import COMBINED, RUNGS, Ladder, Term
+from shiftbench.suite.store.ladders import COMBINED, LEAST_TO_LOSE, RUNGS, Ladder, Term
 from shiftbench.suite.store.records import References
 
-LEAST_LEARNED = 0.1
-"""A policy whose clean normalised score is below this has nothing to lose, and is left out."""
 MOST_ATTACKED = 3
 """The policies that the adversary's ladder is calibrated on, since each try trains one."""
 CONSTANT = 1e-6
@@ -107,7 +105,7 @@ class Calibration:
         return [self._pool[place] for place in places]
 
     def _learned(self, clean: float, best: float) -> bool:
-        return self._share(clean, best) >= LEAST_LEARNED
+        return self._share(clean, best) >= LEAST_TO_LOSE
 
     def _share(self, score: float, clean: float) -> float:
         """The normalised score over the clean one, in which the top of the scale cancels."""
@@ -118,7 +116,7 @@ class Calibration:
     def _score(self, subject: Subject, changes: Settings) -> float:
         """The mean of the metric that ranks, or NaN if the policy diverges."""
         task, shifts = subject.deployed(changes)
-        given, episodes = (Compiler(), subject.policy), min(task.default_episodes, batch_size(task))
+        given, episodes = (Compiler(), subject.policy), quick_episodes(task)
         try:
             env, _ = attacked_environment(*given, task, shifts, subject.seed)
             scores, _ = score(*given, env, subject.seed, episodes, "validation")
@@ -137,8 +135,7 @@ def _deviations(subject: Subject) -> np.ndarray:
     task, shifts = subject.deployed({})
     env, policy = Environment(task, shifts, task.spec.test_horizon), subject.policy
     alone = isinstance(policy, PythonPolicy) and not policy.side_by_side
-    count = min(task.default_episodes, batch_size(task))
-    numbers = FIRST_EPISODE["validation"] + np.arange(count, dtype=np.int32)
+    numbers = FIRST_EPISODE["validation"] + np.arange(quick_episodes(task), dtype=np.int32)
     parts = [
         EpisodeBatch(Compiler(), policy, env, subject.seed, some, len(some)).record(_readings)
         for some in (numbers[:, None] if alone else [numbers])

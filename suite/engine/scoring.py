@@ -25,6 +25,11 @@ def batch_size(task: BaseTask) -> int:
     return int(np.clip(AGENTS_AT_ONCE // task.spec.n_agents, 1, EPISODES_AT_ONCE))
 
 
+def quick_episodes(task: BaseTask) -> int:
+    """The episodes on which an attack or a rung is tried: one batch, or the task's own number."""
+    return min(task.default_episodes, batch_size(task))
+
+
 def score(
     compiler: Compiler, policy: Policy, env: Environment, seed: int, episodes: int, kind: str
 ) -> tuple[dict[str, np.ndarray], Obs]:

@@ -10,10 +10,7 @@ from shiftbench.suite.core.errors import InputError
 from shiftbench.suite.core.settings import digest
 from shiftbench.suite.report.identities import SETTING
 from shiftbench.suite.report.normalisation import on_scale
-from shiftbench.suite.store.ladders import LADDERS_JSON, RUNGS, Ladder
-
-LEAST_TO_LOSE = 0.1
-"""The least clean normalised score that has a share kept, or a breaking point."""
+from shiftbench.suite.store.ladders import LADDERS_JSON, LEAST_TO_LOSE, RUNGS, Ladder
 
 _RIVALS = [*SETTING, "split", "episodes"]
 POLICY = [*_RIVALS, "agent", "label", "seed", "config", "run"]

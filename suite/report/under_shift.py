@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from shiftbench.suite.report.boards import Board, Group, Standing, score_title
-from shiftbench.suite.report.ladder_scores import LEAST_TO_LOSE
 from shiftbench.suite.report.tables import Cell, Table, estimate, listed, number
+from shiftbench.suite.store.ladders import LEAST_TO_LOSE
 
 
 def kept(clean: Group, shifted: Group) -> float:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock
@@ -47,7 +48,7 @@ def calibrate_missing(folder: Folder, entries: list[Entry], home: Path) -> None:
         if entry.uncalibrated:
             by_task[frozenset(each.slot for each in entry.uncalibrated)].append(entry)
     for alike in by_task.values():
-        subjects = [*subjects_among(folder, alike, home)][:MOST_POLICIES]
+        subjects = list(islice(subjects_among(folder, alike, home), MOST_POLICIES))
         calibrate(folder, alike[0], subjects, home)
 
 

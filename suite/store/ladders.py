@@ -10,6 +10,9 @@ from shiftbench.suite.core.settings import Settings, digest
 from shiftbench.suite.store.base import Record, Stored
 
 RUNGS = 5
+LEAST_TO_LOSE = 0.1
+"""Below this clean normalised score, a policy has no share kept and no breaking point, and no
+ladder is calibrated on it."""
 COMBINED = "noise", "delay", "actuators", "dynamics"
 """The families of which the ladder `combined` takes one ladder each."""
 FROZEN = Path(__file__).with_name("ladders.jsonl")
