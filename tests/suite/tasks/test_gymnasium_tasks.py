@@ -10,6 +10,7 @@ from shiftbench.agents.references import Script
 from shiftbench.suite.engine.deployment import deploy
 from shiftbench.suite.scenario.planning import plan
 from shiftbench.suite.shifts.selection import Shifts
+from shiftbench.suite.tasks import gymnasium_tasks
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,7 @@ def test_what_cannot_run_is_refused(name, message):
 
 
 def test_a_missing_extra_gets_its_install_command(monkeypatch):
+    gymnasium_tasks._inspect.cache_clear()  # another test may have made `hopper`
     monkeypatch.setitem(sys.modules, "gymnasium.envs.mujoco.hopper_v5", None)
     with pytest.raises(InputError, match=r"pip install 'gymnasium\[mujoco\]'"):
         make_task("gymnasium:Hopper-v5")
